@@ -1,0 +1,163 @@
+"""The smoothed cut-edge divergence."""
+
+import numbers
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from fdiv.samples import as_point_sets, divergence_from_cut
+
+# Coordinates summed in one fused loop; more would only lengthen compilation.
+_UNROLLED_DIMENSIONS = 16
+
+
+def divergence(
+    x: ArrayLike,
+    y: ArrayLike,
+    scale: ArrayLike = 2.0,
+    *,
+    x_mask: ArrayLike | None = None,
+    y_mask: ArrayLike | None = None,
+) -> Array:
+    r"""A differentiable estimate of the f-divergence between two samples.
+
+    Pool the samples as :math:`z_1 \dots z_n`, of which a share :math:`a` come from ``x``:
+
+    .. math::
+        W_{ij} = \operatorname{softmax}_{j \ne i}(-\|z_i - z_j\| / \lambda), \quad
+        t = \sum_{i, j \text{ in different sets}} W_{ij}, \quad
+        D = 1 - \frac{t}{2 a (1 - a) n}
+
+    D is near 0 for independent samples of one distribution and near 1 for samples far apart. It
+    is not clipped, and is negative when each point of ``x`` lies beside a point of ``y``.
+    Memory is linear in n. Coincident points exert no force on each other.
+
+    Args:
+        x: (n_x, d) points, or (n_x,) on a line.
+        y: (n_y, d) points.
+        scale: :math:`\lambda > 0`, in the points' units. Towards 0, D becomes
+            :func:`fdiv.nearest_neighbour_divergence`.
+        x_mask: (n_x,) booleans. Rows marked false are left out and may hold NaN.
+        y_mask: (n_y,) likewise. Each set must keep a row.
+
+    Returns:
+        A scalar, differentiable in ``x``, ``y`` and ``scale``, in forward and reverse mode.
+
+    Example:
+        >>> import jax.numpy as jnp, fdiv
+        >>> x = jnp.arange(8.0)
+        >>> round(float(fdiv.divergence(x, x + 100)), 3)
+        1.0
+
+    Reference:
+        Li, Klein et al., Regularization via f-Divergence, arXiv:2502.03755.
+    """
+    if isinstance(scale, numbers.Real) and not float(scale) > 0:
+        raise ValueError(f"scale must be positive, not {scale}.")
+    x, y = as_point_sets(jnp.asarray(x), jnp.asarray(y))
+    return _divergence(x, y, scale, x_mask, y_mask)
+
+
+@jax.jit
+def _divergence(x: Array, y: Array, scale: Array, x_mask: Array, y_mask: Array) -> Array:
+    dtype = jnp.promote_types(jnp.result_type(x, y, float), jnp.float32)
+    x_mask, y_mask = _row_mask(x_mask, x), _row_mask(y_mask, y)
+    kept = jnp.concatenate([x_mask, y_mask])
+    points = jnp.where(kept[:, None], jnp.concatenate([x, y], dtype=dtype), 0)
+    cut = _cut(points, jnp.asarray(scale, dtype), jnp.arange(len(points)) < len(x), kept)
+    return jnp.asarray(divergence_from_cut(cut, x_mask.sum(dtype=dtype), y_mask.sum(dtype=dtype)))
+
+
+def _row_mask(mask: Array | None, points: Array) -> Array:
+    mask = jnp.ones(len(points), bool) if mask is None else jnp.asarray(mask, bool)
+    if mask.shape != (len(points),):
+        raise ValueError(f"A mask needs one entry per point: {mask.shape} for {points.shape}.")
+    return mask
+
+
+@jax.custom_jvp
+def _cut(points: Array, scale: Array, in_x: Array, kept: Array) -> Array:
+    return _cut_and_gradients(points, scale, in_x, kept)[0]
+
+
+@_cut.defjvp
+def _cut_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    # <gradient, tangent> serves both modes, and keeps no n x n residual for the reverse one.
+    cut, by_points, by_scale = _cut_and_gradients(*primals)
+    return cut, (by_points * tangents[0]).sum() + by_scale * tangents[1]
+
+
+def _cut_and_gradients(
+    points: Array, scale: Array, in_x: Array, kept: Array
+) -> tuple[Array, Array, Array]:
+    """The cut count t, dt/dpoints and dt/dscale, in one sweep over tiles of rows of W.
+
+    With p_i the cut weight of row i and c_ij = 1 across sets, dt/dz_i is the sum over j of
+    (G_ij + G_ji) (z_i - z_j), where G_ij = W_ij (p_i - c_ij) / (scale |z_i - z_j|).
+    """
+    n = len(points)
+    limits = jnp.finfo(points.dtype)
+    centred = points - points.sum(0, keepdims=True) / kept.sum(dtype=points.dtype)
+    # The column of ones makes one product give both sum_j G_ij z_j and sum_j G_ij.
+    augmented = jnp.pad(centred, ((0, 0), (0, 1)), constant_values=1)
+    coordinates = points.T
+
+    def tile(
+        column_sums: Array, rows: tuple[Array, Array, Array, Array, Array]
+    ) -> tuple[Array, tuple[Array, Array]]:
+        index, row_points, row_augmented, row_in_x, row_kept = rows
+        squared = _squared_distances(row_points, coordinates)
+        distance = jnp.where(squared == 0, 0, jnp.sqrt(jnp.where(squared == 0, 1, squared)))
+        neighbour = (index[:, None] != jnp.arange(n)[None]) & kept[None]
+        distance = jnp.where(neighbour, distance, limits.max**0.5)
+        nearest = lax.stop_gradient(distance).min(1, keepdims=True)
+        weight = jnp.exp((nearest - distance) * (1 / scale))
+        crosses = (row_in_x[:, None] != in_x[None]).astype(points.dtype)
+        normaliser = row_kept[:, None] / weight.sum(1, keepdims=True)
+        cut = (weight * crosses).sum(1, keepdims=True) * normaliser
+        # Closer than this, the products below cannot resolve z_i - z_j and 1/distance would
+        # amplify their rounding error.
+        resolution = 4 * limits.eps * jnp.abs(row_augmented[:, :-1]).sum(1, keepdims=True)
+        apart = distance > resolution
+        pull = jnp.where(apart, weight * (cut - crosses) * normaliser, 0)
+        pull /= jnp.where(apart, distance, 1)
+        column_sums += jnp.matmul(row_augmented.T, pull, precision="highest")
+        return column_sums, (cut, jnp.matmul(pull, augmented, precision="highest"))
+
+    rows = (jnp.arange(n), points, augmented, in_x, kept)
+    column_sums = jnp.zeros_like(augmented.T)
+    tiles = -(-n // (128 if n <= 1024 else 256))
+    if tiles == 1:
+        column_sums, (cuts, row_sums) = tile(column_sums, rows)
+    else:
+        tiled = jax.tree.map(lambda array: _in_blocks(array, tiles), rows)
+        column_sums, (cuts, row_sums) = lax.scan(tile, column_sums, tiled)
+    sums = row_sums.reshape(-1, augmented.shape[1])[:n] + column_sums.T
+    by_points = (centred * sums[:, -1:] - sums[:, :-1]) / scale
+    # t depends on points / scale alone, so Euler's theorem gives the last derivative.
+    return cuts.sum(), by_points, -(by_points * centred).sum() / scale
+
+
+def _squared_distances(rows: Array, coordinates: Array) -> Array:
+    """(m, d), (d, n) -> (m, n), from differences: the Gram shortcut fails on offset data."""
+
+    def summed(left: Array, right: Array) -> Array:
+        squares = [(a[:, None] - b[None]) ** 2 for a, b in zip(left, right, strict=True)]
+        return sum(squares[1:], squares[0])
+
+    blocks = -(-len(coordinates) // _UNROLLED_DIMENSIONS)
+    if blocks == 1:
+        return summed(rows.T, coordinates)
+    return lax.scan(
+        lambda total, block: (total + summed(*block), None),
+        jnp.zeros((len(rows), coordinates.shape[1]), rows.dtype),
+        (_in_blocks(rows.T, blocks), _in_blocks(coordinates, blocks)),
+    )[0]
+
+
+def _in_blocks(array: Array, blocks: int) -> Array:
+    """Split the leading axis into equal blocks, padding it with zeros."""
+    padding = [(0, -len(array) % blocks)] + [(0, 0)] * (array.ndim - 1)
+    return jnp.pad(array, padding).reshape(blocks, -1, *array.shape[1:])
