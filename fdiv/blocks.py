@@ -45,7 +45,6 @@ class Block(nnx.Module):
         winner = _winner(
             lambda: [(windows[:, at] - mean) * gain + bias for at in range(self.pool)], step
         )
-        # The ReLU is a product, so that NaN is passed on and not rectified.
         gate = jnp.where(winner >= 0, _rescaling(step, x), 0)
         return ((_take(windows, winner) - mean) * gain + bias) * gate
 
@@ -148,7 +147,7 @@ def _patch_moments(signal: Array, kernel: Array, share: Array) -> tuple[Array, A
     # values themselves is so near singular that float32 loses the variance of a derivative.
     first, *later = (signal[k : k + len(share)] for k in range(len(kernel)))
     centre, root = jnp.matmul(first, share, precision="highest"), jnp.sqrt(share)
-    terms = [1, first - centre, *(value - first for value in later)]
+    terms: list[Any] = [1, first - centre, *(value - first for value in later)]
     patches = jnp.stack([term * root for term in terms])
     products = jnp.matmul(patches, patches.T, precision="highest")
     mean = products[1:, :1]

@@ -97,6 +97,7 @@ class CNN(Network):
             raise ValueError(f"Expected spectra of shape (batch, {self.channels}), not {x.shape}.")
         taps, pool, padding, positions = self.layout
         batch, length = len(x), self.channels + padding
+        finite = jnp.isfinite(x).all(1, keepdims=True)
         # Each spectrum is lengthened until no block's pooling windows straddle two.
         extra = padding + -length % pool ** len(FEATURES)
         x = jnp.pad(x.astype(self.kernel.dtype), ((0, 0), (0, extra)), mode="edge").reshape(-1, 1)
@@ -108,7 +109,9 @@ class CNN(Network):
             x = block(x, share, step and step._replace(key=jax.random.fold_in(step.key, index)))
             length //= pool
         flat = x.reshape(batch, -1)[:, : positions * FEATURES[-1]]
-        return jnp.matmul(flat, self.kernel[...], precision="highest") + self.bias[...][None]
+        outputs = jnp.matmul(flat, self.kernel[...], precision="highest") + self.bias[...][None]
+        # NaN never wins a pooling window, so it would otherwise pass for a number.
+        return jnp.where(finite, outputs, jnp.nan)
 
 
 @jax.jit(static_argnums=(1, 2))

@@ -100,7 +100,7 @@ class CNNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             validation: spectra and labels that choose the epoch, in place of that split.
             on_epoch: see :func:`fdiv.train`.
         """
-        self._check_parameters()
+        self.check_parameters()
         random = check_random_state(self.random_state)
         spectra, labels, groups = labelled_rows(self, X, y, groups)
         self.input_mean_, self.input_scale_ = spectra.mean(), spectra.std() or 1.0
@@ -157,7 +157,9 @@ class CNNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _scale(self, spectra: np.ndarray) -> np.ndarray:
         return ((spectra - self.input_mean_) / self.input_scale_).astype(np.float32)
 
-    def _standardise(self, spectra: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _standardise(
+        self, spectra: np.ndarray, labels: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         targets = (labels - self.target_mean_) / np.where(self.target_scale_, self.target_scale_, 1)
         return self._scale(spectra), targets.reshape(len(labels), -1).astype(np.float32)
 
@@ -168,7 +170,8 @@ class CNNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         count = min(int(np.ceil(self.validation_fraction * len(names))), len(names) - 1)
         return np.isin(groups, random.permutation(names)[:count])
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
+        """Raise TypeError or ValueError for a setting that ``fit`` would refuse."""
         for name in ("epochs", "batch_size"):
             check_scalar(getattr(self, name), name, Integral, min_val=1)
         for name in ("weight", "l1", "l2"):

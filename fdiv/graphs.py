@@ -60,7 +60,7 @@ def spanning_tree_divergence(x: ArrayLike, y: ArrayLike) -> float:
         distance = cdist(points[outside : outside + 1], points[:outside], "sqeuclidean")[0]
         closer = np.flatnonzero(distance < gap[:outside])
         gap[closer], parent_side[closer] = distance[closer], side[outside]
-        joining = gap[:outside].argmin()
+        joining = int(gap[:outside].argmin())
         cut += int(parent_side[joining] != side[joining])
         for array in (points, side, gap, parent_side):
             array[[joining, outside - 1]] = array[[outside - 1, joining]]

@@ -123,7 +123,7 @@ def train(
         raise ValueError("Give validation and score together, or neither.")
     network = nnx.clone(network)
     network.train()
-    training_graph, parameters, buffers = nnx.split(network, nnx.Param, ...)
+    training_graph, (parameters, buffers) = nnx.graphdef(network), _variables(network)
     network.eval()
     rows, held_out = _pad(*data), None if validation is None else _pad(*validation)
     size = int(rows.size)
@@ -149,9 +149,14 @@ def train(
             best, best_epoch = leaves, epoch
         if on_epoch is not None:
             on_epoch(epoch, *history[epoch].tolist())
-    state = structure.unflatten(best)
+    state = jax.tree.unflatten(structure, best)
     nnx.update(network, state.parameters, state.buffers)
     return Training(network, best_epoch, *history.T)
+
+
+def _variables(network: nnx.Module) -> tuple[Any, ...]:
+    """The network's parameters, and the rest of its state."""
+    return nnx.state(network, nnx.Param, ...)
 
 
 def _check_finite(epoch: int, loss: float, score: float) -> None:
@@ -170,7 +175,7 @@ def _pad(x: ArrayLike, y: ArrayLike) -> _Rows:
     capacity = max(_power_of_two(len(x)), min(1024, 2**23 // x[0].size))
     x_padded, y_padded = (np.zeros((capacity, *a.shape[1:]), a.dtype) for a in (x, y))
     x_padded[: len(x)], y_padded[: len(y)] = x, y
-    return jax.device_put(_Rows(x_padded, y_padded, np.int32(len(x))))
+    return _Rows(*jax.device_put((x_padded, y_padded, np.int32(len(x)))))
 
 
 def _power_of_two(at_least: int) -> int:
@@ -200,7 +205,7 @@ def _epoch(
 
     def objective(parameters: Any, buffers: Any, batch: Batch) -> tuple[Array, Any]:
         network = nnx.merge(recipe.training_graph, parameters, buffers, copy=True)
-        return recipe.loss(network, batch, strengths), nnx.split(network, nnx.Param, ...)[2]
+        return recipe.loss(network, batch, strengths), _variables(network)[1]
 
     def learn(state: _State, batch: Batch) -> tuple[_State, tuple[Array, Array]]:
         (loss, buffers), gradient = jax.value_and_grad(objective, has_aux=True)(

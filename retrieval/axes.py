@@ -1,0 +1,114 @@
+"""Wavelength axes, and moving spectra from one to another."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from retrieval.errors import InputError
+
+_NANOMETRES = {"Å": 0.1, "nm": 1.0, "µm": 1e3}
+_SPELLINGS = {
+    "Å": ("å", "ang", "angstrom", "angstroms"),
+    "nm": ("nm", "nanometer", "nanometers", "nanometre", "nanometres"),
+    "µm": ("μm", "um", "micron", "microns", "micrometer", "micrometre"),
+    "cm-1": ("cm-1", "cm^-1", "1/cm", "cm⁻¹"),
+    "eV": ("ev",),
+    "keV": ("kev",),
+}
+_UNITS = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings}
+# A step this many times those around it is a gap between detectors, not a wide channel.
+_GAP = 4.0
+
+
+def unit_named(text: str) -> str:
+    """The usual symbol of the unit so spelled, or "" if it is not one."""
+    return _UNITS.get(text.casefold(), "")
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """The channels' centres, ascending, and their unit ("" if unknown)."""
+
+    centres: np.ndarray
+    unit: str = ""
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def __str__(self) -> str:
+        span = f"{self.centres[0]:g} to {self.centres[-1]:g} {self.unit}".strip()
+        return f"{len(self)} channels from {span}"
+
+    def in_unit(self, unit: str) -> "Axis":
+        """The same channels in another unit. An unknown unit is taken to be the other."""
+        if not (unit and self.unit) or unit == self.unit:
+            return Axis(self.centres, unit or self.unit)
+        if not {unit, self.unit} <= _NANOMETRES.keys():
+            raise InputError(f"The spectra are in {self.unit} but the model is in {unit}.")
+        return Axis(self.centres * _NANOMETRES[self.unit] / _NANOMETRES[unit], unit)
+
+    def segments(self) -> list[slice]:
+        """The runs of channels between gaps."""
+        steps = np.diff(self.centres)
+        around = np.lib.stride_tricks.sliding_window_view(np.pad(steps, 2, "reflect"), 5)
+        # The coarser side sets the usual step, so that a change of resolution is no gap.
+        usual = np.maximum(around[:, :2].min(1), around[:, 3:].min(1))
+        starts = [0, *(np.flatnonzero(steps > _GAP * usual) + 1), len(self)]
+        return [slice(*ends) for ends in pairwise(starts)]
+
+    def widths(self) -> np.ndarray:
+        """Each channel's full width, taken from its neighbours; 0 for one that has none."""
+        runs = [self.centres[segment] for segment in self.segments()]
+        return np.concatenate([np.gradient(run) if len(run) > 1 else [0.0] for run in runs])
+
+
+def matching_channels(source: Axis, target: Axis) -> np.ndarray | None:
+    """Where each of the target's channels is in the source, if all are there up to rounding."""
+    centres = source.in_unit(target.unit).centres
+    nearest = np.searchsorted((centres[1:] + centres[:-1]) / 2, target.centres)
+    close = np.abs(centres[nearest] - target.centres) <= 0.01 * target.widths()
+    return nearest if close.all() else None
+
+
+def resample(spectra: np.ndarray, source: Axis, target: Axis) -> np.ndarray:
+    """Move (rows, channels) spectra to an axis that theirs covers, by a cubic spline.
+
+    Where the target's channels are wider, the spline is averaged over the missing width (the
+    difference in quadrature), so that narrow lines keep their flux and noise averages out.
+
+    Raises:
+        InputError: if a target channel lies beyond the source's channels or in a gap.
+    """
+    if (channels := matching_channels(source, target)) is not None:
+        return spectra[:, channels]
+    from scipy.interpolate import CubicSpline
+
+    source = source.in_unit(target.unit)
+    source_widths, target_widths = source.widths(), target.widths()
+    result = np.empty((len(spectra), len(target)))
+    covered = np.zeros(len(target), bool)
+    for segment in source.segments():
+        centres, widths = source.centres[segment], source_widths[segment]
+        low, high = centres[0] - 0.501 * widths[0], centres[-1] + 0.501 * widths[-1]
+        inside = (low <= target.centres) & (target.centres <= high)
+        if len(centres) < 2 or not inside.any():
+            continue
+        at = target.centres[inside]
+        missing = target_widths[inside] ** 2 - np.interp(at, centres, widths) ** 2
+        # At the ends the window shrinks on both sides, to stay centred.
+        half = np.minimum(np.sqrt(missing.clip(0)) / 2, np.minimum(at - low, high - at))
+        half = np.maximum(half, 1e-4 * widths.min())
+        for start in range(0, len(spectra), 256):
+            rows = slice(start, start + 256)
+            flux = CubicSpline(centres, spectra[rows, segment], axis=1).antiderivative()
+            result[rows, inside] = (flux(at + half) - flux(at - half)) / (2 * half)
+        covered |= inside
+    if not covered.all():
+        lacking = target.centres[~covered]
+        raise InputError(
+            f"The spectra ({source}) do not cover the model's axis ({target}): {len(lacking)} "
+            f"channels are missing, the first at {lacking[0]:g} and the last at {lacking[-1]:g}. "
+            "Check the units, or train on the range that both have."
+        )
+    return result

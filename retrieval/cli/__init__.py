@@ -1,0 +1,27 @@
+"""The ``retrieval`` command. Each command imports the library itself, so --help is quick."""
+
+import sys
+
+import typer
+
+from retrieval.cli import demo, predict, train
+from retrieval.errors import InputError
+
+app = typer.Typer(
+    help="Spectra in, composition with honest uncertainty out.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo.demo, train.train, predict.predict):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="retrieval")
+    except (InputError, FloatingPointError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+
+def predict(
+    model: Annotated[Path, Argument(help="A file written by 'retrieval train'.")],
+    table: Annotated[Path, Argument(help="Spectra: CSV, TSV, xlsx, Parquet or npz.")],
+    out: Annotated[Path, Option(metavar="CSV", help="The predictions to write.")],
+    level: Annotated[float, Option(help="The probability that an interval holds the truth.")] = 0.9,
+) -> None:
+    """Predict labels, with intervals, and flag unfamiliar spectra."""
+    from retrieval.axes import matching_channels
+    from retrieval.files import check_output
+    from retrieval.model import load
+    from retrieval.tables import read_table, write_csv
+    from retrieval.tables.sheets import file_of
+
+    check_output(out, model, file_of(table))
+    fitted = load(model)
+    spectra = read_table(table, targets=fitted.targets)
+    result = fitted.predict(spectra, level, progress=True)
+    write_csv(result, out)
+    if matching_channels(spectra.axis, fitted.axis) is None:
+        echo(f"Resampled {spectra.axis} to the model's {fitted.axis}.")
+    echo(f"Wrote {out}: {len(result)} predictions with {100 * level:g}% intervals.")
+    if unfamiliar := result["unfamiliar"].sum():
+        echo(f"Unfamiliar: {unfamiliar} of them, unlike the training spectra. Don't rely on those.")

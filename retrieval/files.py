@@ -1,0 +1,64 @@
+"""Size limits on what is read, and writes that never leave half a file."""
+
+import os
+import secrets
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from retrieval.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+LARGEST_FILE_BYTES = 2 * 10**9
+
+
+def check_readable(path: Path) -> None:
+    """Refuse a missing or empty file, or one that is or unzips to more than the limit."""
+    if not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    size = path.stat().st_size
+    if size == 0:
+        raise InputError(f"{path} is empty.")
+    # What is no sound archive is left for its reader to judge.
+    with (
+        suppress(zipfile.BadZipFile, NotImplementedError, ValueError),
+        zipfile.ZipFile(path) as zip_,
+    ):
+        size = max(size, sum(member.file_size for member in zip_.infolist()))
+    if size > LARGEST_FILE_BYTES:
+        raise InputError(
+            f"{path} holds {size / 1e9:.1f} GB, and the limit is {LARGEST_FILE_BYTES / 1e9:g} GB."
+        )
+
+
+def check_output(path: Path, *inputs: Path | None) -> None:
+    """Before long work, refuse an output that cannot be written or would replace an input."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    for source in filter(None, inputs):
+        if path.exists() and source.exists() and path.samefile(source):
+            raise InputError(f"Writing {path} would replace an input. Choose another name.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"Cannot write {path}: {folder} is not a folder that you can write in.")
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path that takes the place of ``path`` once the block succeeds."""
+    path = Path(path)
+    if path.exists() and not path.is_file():  # a pipe or a device, which must not be replaced
+        yield path
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{secrets.token_hex(4)}.{path.name}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

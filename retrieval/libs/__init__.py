@@ -1,0 +1,1 @@
+"""Laser-induced breakdown spectroscopy of rocks."""

@@ -1,0 +1,148 @@
+"""A trained model: predicting with it, saving it and loading it."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from retrieval.axes import Axis, resample
+from retrieval.errors import InputError
+from retrieval.familiarity import Familiarity, Subspace
+from retrieval.files import PathLike
+from retrieval.pipeline import Pipeline
+from retrieval.preprocessing import SpectrumScaler, TargetScaler
+from retrieval.progress import progress_bar
+from retrieval.regressors import REGRESSORS
+from retrieval.store import read_document, write_document
+from retrieval.tables import Source, Table, read_table
+from retrieval.uncertainty import DEFAULT_LEVEL, Intervals
+
+_VALUES_PER_BLOCK = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Spectra in, labels with intervals out. Made by :func:`retrieval.train`.
+
+    Attributes:
+        name: the kind of regressor.
+        targets: the labels that it predicts.
+        axis: the channels that it was trained on.
+        pipelines: the fits whose predictions are averaged.
+        intervals: their calibration.
+        familiarity: what tells unfamiliar spectra.
+        errors: each target's held-out ``rows``, ``rmse``, ``mae`` and ``r2``.
+        notes: how it was trained, in sentences.
+    """
+
+    name: str
+    targets: tuple[str, ...]
+    axis: Axis
+    pipelines: tuple[Pipeline, ...]
+    intervals: Intervals
+    familiarity: Familiarity
+    errors: pd.DataFrame
+    notes: tuple[str, ...]
+
+    def predict(
+        self, spectra: Source | np.ndarray, level: float = DEFAULT_LEVEL, *, progress: bool = False
+    ) -> pd.DataFrame:
+        """A row for each spectrum, in order.
+
+        Args:
+            spectra: anything :func:`retrieval.read_table` takes, on any axis that covers the
+                model's, or a (rows, channels) array on the model's own, ascending.
+            level: the probability that an interval holds the true label.
+            progress: whether to draw a bar on a terminal.
+
+        Returns:
+            The columns that name the samples; ``A``, ``A_low`` and ``A_high`` for each target
+            ``A``; and ``unfamiliar``, true where neither should be trusted.
+        """
+        width = self.intervals.half_width(level)
+        if isinstance(spectra, np.ndarray | list):
+            if np.shape(spectra)[-1:] != (len(self.axis),):
+                raise InputError(
+                    f"An array must be on the model's {self.axis}, but its shape is "
+                    f"{np.shape(spectra)}. Give its wavelengths with Table.from_arrays."
+                )
+            spectra = Table.from_arrays(spectra, self.axis.centres, source="The array")
+        table = read_table(spectra, targets=self.targets)
+        size = max(1, _VALUES_PER_BLOCK // len(table.axis))
+        values, unfamiliar = np.empty((len(table), len(self.targets))), np.empty(len(table), bool)
+        with progress_bar("Predicting", len(table), progress) as advance:
+            for start in range(0, len(table), size):
+                rows = slice(start, start + size)
+                block = resample(table.spectra[rows], table.axis, self.axis)
+                values[rows] = np.mean([pipeline(block) for pipeline in self.pipelines], axis=0)
+                unfamiliar[rows] = self.familiarity.unfamiliar(block)
+                advance(len(block))
+        values = np.maximum(values, self.intervals.floor)
+        low, high = self.intervals.around(values, width)
+        result = pd.DataFrame(
+            np.stack([values, low, high], axis=2).reshape(len(table), -1),
+            columns=result_columns(self.targets)[:-1],
+        ).assign(unfamiliar=unfamiliar)
+        samples = table.sample_columns().reset_index(drop=True)
+        samples = samples.drop(columns=result.columns, errors="ignore")
+        return pd.concat([samples, result], axis=1)
+
+    def save(self, path: PathLike) -> None:
+        """Write one file that holds everything needed to predict."""
+        pipelines = [
+            {
+                "spectra": asdict(pipeline.spectra),
+                "targets": asdict(pipeline.targets),
+                "settings": pipeline.regressor.get_params(),
+                "fitted": pipeline.regressor.fitted_state(),
+            }
+            for pipeline in self.pipelines
+        ]
+        document = {
+            "name": self.name,
+            "targets": self.targets,
+            "notes": self.notes,
+            "axis": asdict(self.axis),
+            "errors": {name: column.to_numpy() for name, column in self.errors.items()},
+            "intervals": asdict(self.intervals),
+            "familiarity": asdict(self.familiarity),
+            "pipelines": pipelines,
+        }
+        write_document(document, path)
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        if (name := document["name"]) not in REGRESSORS:
+            raise InputError(f"This release has no model '{name}'. Upgrade spectral-retrieval.")
+        pipelines = tuple(
+            Pipeline(
+                SpectrumScaler(**stored["spectra"]),
+                TargetScaler(**stored["targets"]),
+                REGRESSORS[name](**stored["settings"]).restore(stored["fitted"]),
+            )
+            for stored in document["pipelines"]
+        )
+        familiarity = document["familiarity"]
+        model = cls(
+            name,
+            tuple(document["targets"]),
+            Axis(**document["axis"]),
+            pipelines,
+            Intervals(**document["intervals"]),
+            Familiarity(Subspace(**familiarity["subspace"]), familiarity["limits"]),
+            pd.DataFrame(document["errors"], index=document["targets"]),
+            tuple(document["notes"]),
+        )
+        # Parts that do not fit together fail here, and not on the user's spectra.
+        model.predict(np.arange(len(model.axis)), level=0.5)
+        return model
+
+
+def result_columns(targets: tuple[str, ...]) -> list[str]:
+    return [*(name + end for name in targets for end in ("", "_low", "_high")), "unfamiliar"]
+
+
+def load(path: PathLike) -> Model:
+    """Open a file written by :meth:`Model.save` or ``retrieval train``."""
+    return read_document(path, Model._from_document)

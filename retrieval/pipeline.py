@@ -1,0 +1,58 @@
+"""Preprocessing and a regressor, fitted together on one set of rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from retrieval.preprocessing import SpectrumScaler, TargetScaler
+from retrieval.regressors.base import Advance, Regressor
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """Maps (rows, channels) spectra to (rows, targets) labels."""
+
+    spectra: SpectrumScaler
+    targets: TargetScaler
+    regressor: Regressor
+
+    @classmethod
+    def fit(
+        cls,
+        regressor: Regressor,
+        transforms: Sequence[str],
+        conversions: tuple[np.ndarray, np.ndarray],
+        data: tuple[np.ndarray, np.ndarray, np.ndarray],
+        advance: Advance,
+    ) -> Self:
+        """Fit with the transform that cross-validates best on these same rows.
+
+        Args:
+            regressor: unfitted; it becomes part of the result.
+            transforms: the names to choose among.
+            conversions: see :func:`retrieval.preprocessing.target_conversions`.
+            data: spectra, labels and groups.
+            advance: called with shares of the work that add up to 1.
+        """
+        spectra, labels, groups = data
+        targets = TargetScaler.fit(labels, *conversions)
+        learned = targets(labels)
+        scalers = [SpectrumScaler.fit(name, spectra) for name in transforms]
+        choosing = 0.5 if len(scalers) > 1 else 0.0
+
+        def error(scaler: SpectrumScaler) -> float:
+            errors = regressor.cross_validate(scaler(spectra), learned, groups)
+            advance(choosing / len(scalers))
+            # The geometric mean, so that a target nobody can predict does not decide.
+            return np.log(errors + 1e-12).mean()
+
+        best = min(scalers, key=error) if choosing else scalers[0]
+        regressor.fit_reporting(
+            best(spectra), learned, groups, lambda share: advance(share * (1 - choosing))
+        )
+        return cls(best, targets, regressor)
+
+    def __call__(self, spectra: np.ndarray) -> np.ndarray:
+        return self.targets.inverse(self.regressor.predict(self.spectra(spectra)))

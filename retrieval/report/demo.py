@@ -1,0 +1,79 @@
+"""The worked example on synthetic rocks, and its report."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from retrieval.files import replacing
+from retrieval.libs.synthetic import OXIDES, synthetic_rocks
+from retrieval.report.figures import parity_figure, spectra_figure
+from retrieval.report.page import Section, write_page
+from retrieval.report.tables import error_table, three_figures
+from retrieval.scores import score
+from retrieval.tables import write_csv, write_table
+from retrieval.training import train
+
+_TRAINING_ROCKS, _TEST_ROCKS, _REPLICATES = 240, 80, 2
+
+
+def run_demo(folder: Path, label_noise: float, epochs: int) -> pd.DataFrame:
+    """Write the tables, a model, its predictions and a report; return the test scores as text."""
+    rocks = synthetic_rocks(
+        _TRAINING_ROCKS + _TEST_ROCKS, replicates=_REPLICATES, label_noise=label_noise
+    )
+    is_test = np.arange(len(rocks)) >= _TRAINING_ROCKS * _REPLICATES
+    training, test = rocks.take(~is_test), rocks.take(is_test)
+    model = train(training, OXIDES, model="cnn", settings={"epochs": epochs})
+    baseline = train(training, OXIDES, model="pls")
+    predictions, labels = model.predict(test), test.labels(OXIDES)
+    scores = score(labels, predictions, OXIDES)
+    baseline_scores = score(labels, baseline.predict(test), OXIDES)
+    table = pd.DataFrame(
+        {
+            "Oxide": OXIDES,
+            "RMSE of cnn": scores["rmse"].map(three_figures),
+            "RMSE of pls": baseline_scores["rmse"].map(three_figures),
+            "In cnn's 90% interval": scores["coverage"].map("{:.0%}".format),
+        }
+    )
+    # No oxide here has a line at 670.8 nm, where lithium does.
+    line = np.exp(-(((test.axis.centres - 670.8) / 0.6) ** 2))
+    doped = model.predict(test.spectra + 0.2 * test.spectra.max(1, keepdims=True) * line)
+
+    parity = parity_figure(labels, predictions, OXIDES, "Synthetic test rocks (wt%)")
+    silica = training.labels(["SiO2"])[:, 0]
+    shown = np.argsort(silica)[[0, len(silica) // 2, -1]]
+    names = [f"{silica[row]:.0f} wt% SiO2" for row in shown]
+    sections = [
+        Section(
+            "Predictions for new rocks",
+            [
+                f"The CNN predicts {len(test)} synthetic spectra of {_TEST_ROCKS} rocks that took "
+                "no part in training or calibration. The bars are 90% intervals, and "
+                f"{scores['coverage'].mean():.0%} of them hold the label.",
+                f"It flags {predictions['unfamiliar'].mean():.0%} of these spectra as unfamiliar, "
+                f"and {doped['unfamiliar'].mean():.0%} once a lithium line is added to them.",
+            ],
+            table,
+            parity,
+        ),
+        Section(
+            "The synthetic data",
+            [
+                "These are not measurements. Each spectrum is a sum of emission lines whose "
+                "strengths depend on the whole rock, with photon noise. The labels have an error "
+                f"of {label_noise:.0%} of each oxide's standard deviation."
+            ],
+            figure=spectra_figure(training.take(shown), names, "Three synthetic spectra"),
+        ),
+        Section("Training and its held-out errors", model.notes, error_table(model, baseline)),
+    ]
+    write_table(training, folder / "synthetic_training.csv")
+    write_table(test, folder / "synthetic_test.csv")
+    model.save(folder / "synthetic.model")
+    write_csv(predictions, folder / "synthetic_predictions.csv")
+    with replacing(folder / "synthetic_predictions.png") as temporary:
+        parity.savefig(temporary, dpi=100)
+    write_page(folder / "report.html", "Oxides from synthetic spectra of rocks", sections)
+    return table

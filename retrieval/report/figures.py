@@ -1,0 +1,61 @@
+"""Figures of spectra and predictions. None touches pyplot's global state."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from retrieval.tables import Table
+
+_BLUE, _ORANGE, _GREY = "#1f6fb2", "#d95f02", "#777777"
+
+
+def spectra_figure(table: Table, names: Sequence[str], title: str) -> Figure:
+    """A few spectra, one above another, each with its name."""
+    figure = Figure(figsize=(11, 1.3 * len(table) + 0.9), layout="constrained")
+    panels = figure.subplots(len(table), sharex=True, squeeze=False)[:, 0]
+    for panel, spectrum, name in zip(panels, table.spectra, names, strict=True):
+        panel.plot(table.axis.centres, spectrum, color=_BLUE, linewidth=0.7)
+        panel.set_title(name, loc="right", fontsize="medium", pad=2, parse_math=False)
+        panel.spines[["top", "right"]].set_visible(False)
+    panels[-1].set_xlabel(f"Wavelength ({table.axis.unit})" if table.axis.unit else "Channel")
+    figure.supylabel("Intensity", fontsize="medium")
+    figure.suptitle(title)
+    return figure
+
+
+def parity_figure(
+    labels: np.ndarray, predictions: pd.DataFrame, targets: Sequence[str], title: str
+) -> Figure:
+    """Predictions with their intervals against (rows, targets) labels, a panel for each target."""
+    columns = min(len(targets), 4)
+    rows = -(-len(targets) // columns)
+    figure = Figure(figsize=(2.75 * columns, 2.75 * rows + 0.7), layout="constrained")
+    panels = figure.subplots(rows, columns, squeeze=False).ravel()
+    for panel, label, name in zip(panels, labels.T, targets, strict=False):
+        value, low, high = predictions[[name, f"{name}_low", f"{name}_high"]].to_numpy().T
+        inside, outside = (low <= label) & (label <= high), (label < low) | (high < label)
+        for shown, colour, legend in (
+            (inside, _BLUE, "interval holds the label"),
+            (outside, _ORANGE, "interval misses it"),
+        ):
+            panel.vlines(label[shown], low[shown], high[shown], colour, alpha=0.35, linewidth=0.8)
+            panel.plot(label[shown], value[shown], ".", color=colour, markersize=4, label=legend)
+        panel.axline((np.nanmean(label),) * 2, slope=1, color=_GREY, linewidth=0.8)
+        panel.set_title(name, parse_math=False)
+        panel.set_xlabel("Label")
+        panel.spines[["top", "right"]].set_visible(False)
+    for panel in panels[::columns]:
+        panel.set_ylabel("Prediction")
+    for panel in panels[len(targets) :]:
+        panel.remove()
+    figure.legend(
+        *panels[0].get_legend_handles_labels(),
+        loc="outside lower center",
+        ncols=2,
+        frameon=False,
+        markerscale=2,
+    )
+    figure.suptitle(title)
+    return figure

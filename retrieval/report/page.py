@@ -1,0 +1,34 @@
+"""One self-contained HTML page of text, tables and figures."""
+
+import base64
+import io
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from retrieval.files import PathLike, replacing
+
+
+class Section(NamedTuple):
+    heading: str
+    paragraphs: Sequence[str] = ()
+    table: pd.DataFrame | None = None
+    figure: Figure | None = None
+
+
+def _data_url(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=130)
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def write_page(path: PathLike, title: str, sections: Sequence[Section]) -> None:
+    """All text is escaped, so a sample's name stays a name."""
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    environment.filters["data_url"] = _data_url
+    page = environment.get_template("page.html").render(title=title, sections=sections)
+    with replacing(path) as temporary:
+        temporary.write_text(page, encoding="utf-8")

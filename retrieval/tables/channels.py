@@ -1,0 +1,126 @@
+"""Which names are channels, and whether a sheet's spectra run along its rows or its columns."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from retrieval.axes import unit_named
+from retrieval.errors import InputError
+from retrieval.tables.sheets import Sheet, as_text
+
+FEWEST_CHANNELS = 3
+_CHANNEL = re.compile(
+    r"(?P<prefix>\D*?)(?P<number>(?:(?<![^ ])-)?\d+(?:[.,]\d{3})*(?:[.,]\d+)?(?:e[+-]?\d+)?)"
+    r"(?P<suffix>\D*(?:-1\W?|1/cm\W?)?)"
+)
+_AXIS_NAME = re.compile(
+    r"(wave|wvl|wl\b|wl_|lambda|λ|energy|freq|raman.?shift|channel|pixel|band\b|m/z)", re.IGNORECASE
+)
+_SAMPLE_NAME = re.compile(
+    r"(sample|planet|target|spectrum|specimen|file)?[ _-]?(id|name|no\.?|number)?", re.IGNORECASE
+)
+
+
+class Channels(NamedTuple):
+    """Where the channels are among some names, their centres in that order, and their affixes."""
+
+    positions: np.ndarray
+    centres: np.ndarray
+    prefix: str
+    unit: str
+
+    @property
+    def ordered(self) -> bool:
+        steps = np.diff(self.centres)
+        return bool((steps > 0).all() or (steps < 0).all())
+
+    @property
+    def counting(self) -> bool:
+        """Whether they read 0, 1, 2 ... or 1, 2, 3 ..., as numbered samples do."""
+        return self.centres[0] in (0, 1) and bool((np.diff(self.centres) == 1).all())
+
+
+def names_samples(name: str) -> bool:
+    """Whether a column so named says which sample a row is."""
+    return bool(_SAMPLE_NAME.fullmatch(name))
+
+
+def unit_in(text: str) -> str:
+    """The unit that a name such as "Wavelength (nm)" states, or ""."""
+    return next(filter(None, map(unit_named, re.split(r"[\s_()\[\],]+", text))), "")
+
+
+def find_channels(names: Sequence[str], labels: Sequence[str] = ()) -> list[Channels]:
+    """The largest set of names that are numbers with one prefix and unit; several if they tie."""
+    excluded = {label.strip().casefold() for label in labels}
+    families: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
+    for position, name in enumerate(map(str.casefold, names)):
+        if name not in excluded and (match := _CHANNEL.fullmatch(name)):
+            prefix, suffix = (match[part].strip(" _()[]") for part in ("prefix", "suffix"))
+            families[prefix, unit_named(suffix) or suffix][position] = match["number"]
+    most = max([FEWEST_CHANNELS, *map(len, families.values())])
+    largest = [affixes for affixes, members in families.items() if len(members) == most]
+    return [
+        Channels(
+            np.array(list(families[affixes])),
+            _centres(list(families[affixes].values())),
+            affixes[0],
+            unit_in(" ".join(affixes)),
+        )
+        for affixes in ([("", "")] if ("", "") in largest else largest)
+    ]
+
+
+def _centres(numbers: list[str]) -> np.ndarray:
+    """Read 1,100 as thousands only beside plain numbers below 1000 or a decimal point."""
+    for mark, other in (".,", ",."):
+        grouped = re.compile(rf"-?([1-9]\d{{0,2}}([{other}]\d{{3}})+|\d{{1,3}})([{mark}]\d+)?")
+        proven = any(
+            (mark in number) or (number.isdigit() and len(number) == 3) for number in numbers
+        )
+        if proven and all(map(grouped.fullmatch, numbers)):
+            plain = np.array([float(n.replace(other, "").replace(mark, ".")) for n in numbers])
+            if _roughness(plain) <= _roughness(_last_mark_decimal(numbers)):
+                return plain
+    return _last_mark_decimal(numbers)
+
+
+def _last_mark_decimal(numbers: list[str]) -> np.ndarray:
+    return np.array([float(re.sub(r"[.,](?=.*[.,])", "", n).replace(",", ".")) for n in numbers])
+
+
+def _roughness(centres: np.ndarray) -> float:
+    steps = np.abs(np.diff(centres))
+    return float(steps.max() / (steps.sum() or 1))
+
+
+def spectra_in_columns(sheet: Sheet, labels: Sequence[str]) -> bool:
+    """Whether the channels run down the first column, and not across the header."""
+    corner = sheet.header[0]
+    across = next(iter(find_channels(sheet.header, labels)), None)
+    if across is not None and across.positions[0] == 0:
+        return False
+    if _AXIS_NAME.match(corner) or unit_named(corner.strip("()[]")):
+        return True
+    if across is not None and across.ordered and len(sheet.header) - len(across.positions) > 1:
+        return False  # labels stand beside the channels
+    down = next(iter(find_channels(as_text(sheet.columns[0]), labels)), None)
+    if down is None or not down.ordered or (down.prefix and not names_samples(corner)):
+        return False
+    labelled = len(down.positions) < len(sheet.lines)
+    if across is None or not across.ordered:
+        return labelled or not (corner and names_samples(corner))
+    # Both could be an axis: samples are often numbered too.
+    if (labelled or not corner) and across.counting != down.counting:
+        return across.counting
+    if labelled or corner:
+        return labelled and across.counting
+    if down.counting:
+        return False
+    raise InputError(
+        f"{sheet.source}: both the header and the first column could be the wavelengths. Name the "
+        "first column 'wavelength' or 'sample', whichever it holds."
+    )

@@ -1,0 +1,87 @@
+"""Numbers as people write them: either decimal mark, thousands separators, blanks."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from retrieval.errors import InputError
+
+MISSING = ("", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-", "--", "\u2013", "\u2014")
+_EXPONENT = r"([eE][+-]?\d+)?"
+_PLAIN = rf"^[+-]?(\d+\.?\d*|\.\d+){_EXPONENT}$"
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def _grouped(mark: str) -> str:
+    return rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+"
+
+
+def _count(cells: pa.Array, pattern: str) -> int:
+    return pc.sum(pc.match_substring_regex(cells, f"^{pattern}$")).as_py() or 0
+
+
+def _has_commas(cells: pa.Array) -> bool:
+    return bool(pc.any(pc.match_substring(cells, ",")).as_py())
+
+
+def decimal_mark(cells: pa.Array) -> str | None:
+    """The decimal mark that most cells prove. None if none does: 1,234 could be either."""
+    cells = cells[:: max(1, len(cells) // 100_000) | 1]
+    if not _has_commas(cells):
+        return "." if _count(cells, r".*\d\.\d.*") else None
+    proofs = {
+        mark: _count(cells, rf"([+-]?\d*|{_grouped(other)})[{mark}]\d+{_EXPONENT} ?%?")
+        - _count(cells, rf"[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}} ?%?")
+        + _count(cells, rf"{_grouped(other)}[{other}]\d{{3}}")
+        for mark, other in _OTHER_MARK.items()
+    }
+    return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
+
+
+def to_numbers(cells: pa.Array, mark: str | None, place: Callable[[int], str]) -> np.ndarray:
+    """Cells as floats, with NaN for the missing.
+
+    Args:
+        cells: trimmed text, or numbers already.
+        mark: the file's decimal mark, for cells that don't prove their own.
+        place: says where the cell with an index is, for errors.
+    """
+    if mark != "," or not pa.types.is_large_string(cells.type):
+        try:
+            return _finite(cells.cast(pa.float64(), safe=False), place)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            pass
+    cells = cells.cast(pa.large_string())
+    text = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), None, cells)
+    if _has_commas(text):
+        mark = decimal_mark(text) or mark
+    if mark is not None:
+        other = _OTHER_MARK[mark]
+        grouped = pc.match_substring_regex(text, rf"^{_grouped(other)}([{mark}]\d*)? ?%?$")
+        text = pc.if_else(grouped, pc.replace_substring(text, other, ""), text)
+        text = pc.replace_substring(text, ",", ".")
+    text = pc.replace_substring(text, "\u2212", "-")
+    text = pc.replace_substring_regex(text, r"[\pZ'\x{2019}](\d{3})|\pZ?%$", r"\1")
+    if (wrong := pc.index(pc.match_substring_regex(text, _PLAIN), False).as_py()) >= 0:
+        value = cells[wrong].as_py()
+        if _count(cells[wrong : wrong + 1], _grouped(",")):
+            raise InputError(
+                f"{place(wrong)}: the comma in '{value}' may mark decimals or thousands. Save the "
+                "file with decimal points and no thousands separators."
+            )
+        raise InputError(
+            f"{place(wrong)}: '{value[:40]}' is not a number. Replace it with one, or if it is a "
+            "label that is unknown, leave it blank."
+        )
+    return _finite(text.cast(pa.float64()), place)
+
+
+def _finite(numbers: pa.Array, place: Callable[[int], str]) -> np.ndarray:
+    values = numbers.to_numpy(zero_copy_only=False)
+    # Beyond this, squares overflow.
+    if (huge := np.abs(values) > 1e150).any():
+        first = int(huge.argmax())
+        raise InputError(f"{place(first)}: {values[first]:g} is infinite or too large to use.")
+    return values

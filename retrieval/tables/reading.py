@@ -1,0 +1,147 @@
+"""From any supported source to a table."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from retrieval.errors import InputError, listing
+from retrieval.files import PathLike
+from retrieval.tables.channels import (
+    FEWEST_CHANNELS,
+    Channels,
+    find_channels,
+    spectra_in_columns,
+    unit_in,
+)
+from retrieval.tables.labels import join_labels
+from retrieval.tables.npz import read_npz
+from retrieval.tables.numbers import to_numbers
+from retrieval.tables.sheets import TEXT, Sheet, as_text, read_sheets, sheet_from_frame
+from retrieval.tables.table import Table, keys
+
+Source: TypeAlias = Table | pd.DataFrame | PathLike
+
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+
+
+def read_table(
+    source: Source, labels: pd.DataFrame | PathLike | None = None, *, targets: Sequence[str] = ()
+) -> Table:
+    """Read spectra, in rows or in columns, from CSV, TSV, xlsx, Parquet, npz or a DataFrame.
+
+    Args:
+        source: the file or DataFrame. A table is passed through.
+        labels: a second file or DataFrame, with a row for each sample.
+        targets: names that are labels even if they look like channels, as y1, y2 and y3 do.
+
+    Raises:
+        InputError: with the cause and the place.
+    """
+    if isinstance(source, Table):
+        table = source
+    elif not isinstance(source, pd.DataFrame) and Path(source).suffix.lower() == ".npz":
+        table = read_npz(Path(source), targets)
+    else:
+        sheet = _one_sheet(source, lambda s: _has_spectra(s, targets))
+        table = _table(sheet, targets)
+    if labels is None:
+        return table
+    wanted = {target.strip().casefold() for target in targets}
+    sheet = _one_sheet(
+        labels, lambda s: not wanted.isdisjoint(map(str.casefold, s.header)), targets
+    )
+    return join_labels(table, sheet, targets)
+
+
+def _one_sheet(
+    source: pd.DataFrame | PathLike, suits: Callable[[Sheet], bool], names: Sequence[str] = ()
+) -> Sheet:
+    if isinstance(source, pd.DataFrame):
+        if source.empty:
+            raise InputError("The DataFrame is empty.")
+        return sheet_from_frame(source, "the DataFrame")
+    sheets = read_sheets(Path(source), names)
+    if len(sheets) > 1:
+        sheets = list(filter(suits, sheets)) or sheets
+    if len(sheets) > 1:
+        choices = listing(f"'{sheet.source}'" for sheet in sheets)
+        raise InputError(f"{source} has several sheets. Name the one to read: {choices}.")
+    return sheets[0]
+
+
+def _has_spectra(sheet: Sheet, targets: Sequence[str]) -> bool:
+    names = as_text(sheet.columns[0]) if spectra_in_columns(sheet, targets) else sheet.header
+    return bool(find_channels(names, targets))
+
+
+def _table(sheet: Sheet, targets: Sequence[str]) -> Table:
+    if spectra_in_columns(sheet, targets):
+        names, samples = as_text(sheet.columns[0]), sheet.header[1:]
+        channels = _channels(names, targets, sheet.source, "first column")
+        cells = [column.take(channels.positions) for column in sheet.columns[1:]]
+        lines = sheet.lines[channels.positions]
+        spectra = _numbers(sheet, cells, samples, lines)
+        others = np.setdiff1d(np.arange(len(names)), channels.positions)
+        columns = pd.DataFrame(
+            [as_text(column.take(others)) for column in sheet.columns[1:]],
+            index=pd.RangeIndex(2, len(samples) + 2, name="column"),
+            columns=[names[n] for n in others],
+        )
+        if "sample" not in map(str.casefold, columns):
+            columns.insert(0, "sample", samples)
+        unit = channels.unit or unit_in(sheet.header[0])
+    else:
+        channels = _channels(sheet.header, targets, sheet.source, "header")
+        cells = [sheet.columns[n] for n in channels.positions]
+        spectra = _numbers(sheet, cells, [sheet.header[n] for n in channels.positions], sheet.lines)
+        spectra = np.ascontiguousarray(spectra.T)
+        others = np.setdiff1d(np.arange(len(sheet.header)), channels.positions)
+        columns = pd.DataFrame(
+            {n: sheet.columns[n].to_pandas() for n in others}, index=range(len(spectra))
+        )
+        columns.index = pd.Index(sheet.lines, name="row")
+        columns.columns = pd.Index([sheet.header[n] for n in others], dtype="str")
+        unit = channels.unit
+    table = Table.from_arrays(spectra, channels.centres, columns, unit=unit, source=sheet.source)
+    if len(table) > 2 and len(columns.columns) and keys(columns.iloc[-1:, 0])[0] in _SUMMARIES:
+        raise InputError(
+            f"{table.place(-1)}: '{columns.iloc[-1, 0]}' looks like a summary of the other "
+            "spectra. Remove it, or rename it if it is a sample."
+        )
+    return replace(table, mark=sheet.mark)
+
+
+def _channels(names: Sequence[str], targets: Sequence[str], source: str, where: str) -> Channels:
+    found = find_channels(names, targets)
+    if len(found) > 1:
+        sets = " and ".join(f"'{names[channels.positions[0]]}'" for channels in found)
+        raise InputError(f"{source} has several sets of channels, from {sets}. Keep one.")
+    if not found:
+        raise InputError(
+            f"{source} has no spectra: its {where} needs at least {FEWEST_CHANNELS} channels named "
+            f"by number, like 850, 850 nm or x_001, but reads {listing(n[:30] for n in names)}."
+        )
+    return found[0]
+
+
+def _numbers(
+    sheet: Sheet, cells: list[pa.Array], names: Sequence[str], lines: np.ndarray
+) -> np.ndarray:
+    """Columns of cells as a (columns, rows) array."""
+    if not cells:
+        raise InputError(f"{sheet.source} has wavelengths but no spectra.")
+    if len(kinds := {column.type for column in cells}) > 1:
+        cells = [
+            column.cast(TEXT if TEXT in kinds else pa.float64(), safe=False) for column in cells
+        ]
+
+    def place(index: int) -> str:
+        column, row = divmod(index, len(lines))
+        return f"{sheet.source}, row {lines[row]}, column '{names[column]}'"
+
+    return to_numbers(pa.concat_arrays(cells), sheet.mark, place).reshape(len(cells), -1)

@@ -1,0 +1,108 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from flax import nnx
+
+import fdiv
+
+KEY = jax.random.key(0)
+X = np.random.default_rng(0).normal(size=(37, 3)).astype(np.float32)
+Y = X @ np.array([[1.0], [-2.0], [0.5]], np.float32)
+
+
+def linear():
+    return nnx.Linear(3, 1, use_bias=False, rngs=nnx.Rngs(0))
+
+
+def fit(network=None, loss=fdiv.regression_loss, data=(X, Y), **options):
+    defaults = {"key": KEY, "strengths": fdiv.Strengths(), "optimizer": optax.sgd}
+    return fdiv.train(network or linear(), loss, data, **defaults | options)
+
+
+def test_l2_on_a_plain_module_reaches_the_ridge_solution():
+    network = linear()
+    before = np.array(network.kernel[...])
+    result = fit(network, strengths=fdiv.Strengths(l2=0.6), batch_size=64, learning_rate=0.1)
+    ridge = np.linalg.solve(X.T @ X / len(X) + 0.3 * np.eye(3), X.T @ Y / len(X))
+    np.testing.assert_allclose(result.network.kernel[...], ridge, atol=1e-5)
+    np.testing.assert_array_equal(network.kernel[...], before)
+
+
+@pytest.mark.parametrize("batch_size", [1, 16, 36, 37, 100])
+def test_every_row_is_used_once_an_epoch(batch_size):
+    class Tally(nnx.Module):
+        def __init__(self):
+            self.counts = nnx.Param(jnp.zeros(37))
+
+    def loss(network, batch, _):
+        return -(network.counts[...][batch.x] * batch.rows).sum()
+
+    result = fit(Tally(), loss, (np.arange(37), Y), epochs=3, batch_size=batch_size)
+    np.testing.assert_array_equal(result.network.counts[...], 3)
+
+
+def test_the_best_validation_epoch_is_kept():
+    reported = []
+    # Training passes these targets on its way to twice them.
+    result = fit(
+        validation=(X[:21], Y[:21] / 2),
+        score=fdiv.regression_score,
+        epochs=30,
+        learning_rate=0.02,
+        on_epoch=lambda *line: reported.append(line),
+    )
+    assert 0 < result.best_epoch == result.scores.argmin() < 29
+    error = ((result.network(X[:21]) - Y[:21] / 2) ** 2).mean()
+    assert error == pytest.approx(result.scores.min(), rel=1e-5)
+    assert reported == list(zip(range(30), result.losses, result.scores, strict=True))
+
+
+def test_strengths_seeds_rates_and_similar_sizes_share_one_compilation():
+    traces = []
+
+    def loss(*arguments):
+        traces.append(1)
+        return fdiv.regression_loss(*arguments)
+
+    first = fit(loss=loss, epochs=2, learning_rate=0.1)
+    strengths = fdiv.Strengths(l1=1, weight=np.float32(0.5))
+    second = fit(
+        loss=loss,
+        data=(X[:20], Y[:20]),
+        strengths=strengths,
+        key=jax.random.key(1),
+        epochs=3,
+        learning_rate=0.01,
+    )
+    assert len(traces) == 1
+    assert second.losses[0] > first.losses[0]
+
+
+def test_flax_batch_norm_and_dropout_train_and_then_evaluate():
+    rngs = nnx.Rngs(0)
+    layers = nnx.BatchNorm(3, momentum=0.5, rngs=rngs), nnx.Dropout(0.1, rngs=rngs), linear()
+    result = fit(
+        nnx.Sequential(*layers),
+        data=(X + 10, Y),
+        validation=(X + 10, Y),
+        score=fdiv.regression_score,
+        epochs=20,
+        learning_rate=0.02,
+    )
+    np.testing.assert_allclose(result.network.layers[0].mean[...], 10, atol=0.6)
+    np.testing.assert_array_equal(result.network(X), result.network(X))
+    assert result.scores.min() < 0.2 * Y.var()
+
+
+def test_a_loss_that_diverges_says_what_to_change():
+    with pytest.raises(FloatingPointError, match=r"loss is not finite.*Lower the learning rate"):
+        fit(learning_rate=1e6)
+
+
+def test_float64(x64):
+    network = fdiv.CNN(3, 1, key=KEY, dtype=jnp.float64)
+    result = fit(network, optimizer=optax.adadelta, epochs=20)
+    assert result.network.kernel.dtype == jnp.float64
+    assert result.losses[-1] < result.losses[0] / 2
