@@ -1,4 +1,4 @@
-"""The regulariser and the CNN as a fluent PyTorch user writes them, with no Python loop in a step."""
+"""The regulariser and the CNN in vectorised PyTorch, with no Python loop in a step."""
 
 import numpy as np
 import torch

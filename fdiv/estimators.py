@@ -37,6 +37,8 @@ class CNNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         l2: weight decay, the factor of sum parameter^2 / 2.
         dropout: the share of activations dropped before each pooling.
         learning_rate: Adadelta's.
+        averaging: the share of recent epochs to average the weights over; 0, as in the paper,
+            for none. See :func:`fdiv.train`.
         validation_fraction: the share of rows (or groups) set aside to choose the best epoch.
             With 0, or fewer than five groups, all rows train and the last epoch is kept.
         random_state: seeds the weights, the validation split, the batches and dropout.
@@ -67,6 +69,7 @@ class CNNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         l2: float = 0.0,
         dropout: float = 0.0,
         learning_rate: float = 1.0,
+        averaging: float = 0.0,
         validation_fraction: float = 0.1,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
@@ -79,6 +82,7 @@ class CNNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.l2 = l2
         self.dropout = dropout
         self.learning_rate = learning_rate
+        self.averaging = averaging
         self.validation_fraction = validation_fraction
         self.random_state = random_state
 
@@ -125,6 +129,7 @@ class CNNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             epochs=self.epochs,
             batch_size=self.batch_size,
             learning_rate=self.learning_rate,
+            averaging=self.averaging,
             on_epoch=on_epoch,
         )
         state = nnx.to_flat_state(nnx.state(result.network))
@@ -178,7 +183,7 @@ class CNNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             check_scalar(getattr(self, name), name, Real, min_val=0)
         for name in ("scale", "learning_rate"):
             check_scalar(getattr(self, name), name, Real, min_val=0, include_boundaries="neither")
-        for name in ("dropout", "validation_fraction"):
+        for name in ("dropout", "averaging", "validation_fraction"):
             value = getattr(self, name)
             check_scalar(value, name, Real, min_val=0, max_val=1, include_boundaries="left")
         check_scalar(self.target_divergence, "target_divergence", Real, min_val=-1, max_val=1)

@@ -69,6 +69,7 @@ class _State(NamedTuple):
     parameters: Any
     buffers: Any  # all that is not learned by gradient, such as batch-norm statistics
     optimizer: Any
+    average: tuple[Any, Any]  # of the parameters and buffers, over epochs
 
 
 class _Rows(NamedTuple):
@@ -92,6 +93,7 @@ def train(
     batch_size: int = 16,
     optimizer: Optimizer = optax.adadelta,
     learning_rate: float = 1.0,
+    averaging: float = 0.0,
     on_epoch: Callable[[int, float, float], None] | None = None,
 ) -> Training[_Module]:
     """Minimise a loss over shuffled batches and keep the best validation epoch.
@@ -112,6 +114,8 @@ def train(
         batch_size: rows a step.
         optimizer: maps the learning rate to an Optax transformation, as ``optax.adam`` does.
         learning_rate: passed to ``optimizer``.
+        averaging: if above 0, what is scored and kept is a moving average of the network over
+            about this last share of the epochs so far, and not the network itself.
         on_epoch: called with each finished epoch's number, loss and score.
 
     Raises:
@@ -131,8 +135,10 @@ def train(
     recipe = _Recipe(training_graph, nnx.graphdef(network), loss, score, optimizer, batch_size)
     # Plain lists cross the jit boundary far faster than NNX's own containers.
     leaves, structure = jax.tree.flatten(_start(parameters, buffers, optimizer, learning_rate))
-    strengths, rate = jax.device_put(
-        jax.tree.map(lambda value: np.asarray(value, float), (strengths, learning_rate))
+    strengths, rates = jax.device_put(
+        jax.tree.map(
+            lambda value: np.asarray(value, float), (strengths, (learning_rate, averaging))
+        )
     )
     shuffler = np.random.default_rng(np.asarray(jax.random.key_data(key)))
     order = np.zeros(len(rows.x), np.int32)
@@ -142,15 +148,14 @@ def train(
     for epoch in range(epochs):
         order[:size] = shuffler.permutation(size)
         leaves, history[epoch] = run_epoch(
-            recipe, structure, leaves, rows, held_out, order, strengths, rate, key, epoch
+            recipe, structure, leaves, rows, held_out, order, strengths, rates, key, epoch
         )
         _check_finite(epoch, history[epoch, 0], 0.0 if score is None else history[epoch, 1])
         if score is None or history[epoch, 1] <= history[best_epoch, 1]:
             best, best_epoch = leaves, epoch
         if on_epoch is not None:
             on_epoch(epoch, *history[epoch].tolist())
-    state = jax.tree.unflatten(structure, best)
-    nnx.update(network, state.parameters, state.buffers)
+    nnx.update(network, *jax.tree.unflatten(structure, best).average)
     return Training(network, best_epoch, *history.T)
 
 
@@ -184,7 +189,9 @@ def _power_of_two(at_least: int) -> int:
 
 @jax.jit(static_argnums=2)
 def _start(parameters: Any, buffers: Any, optimizer: Optimizer, learning_rate: float) -> _State:
-    return _State(parameters, buffers, optimizer(learning_rate).init(parameters))
+    return _State(
+        parameters, buffers, optimizer(learning_rate).init(parameters), (parameters, buffers)
+    )
 
 
 def _epoch(
@@ -195,11 +202,12 @@ def _epoch(
     held_out: _Rows | None,
     order: Array,
     strengths: Any,
-    learning_rate: Array,
+    rates: tuple[Array, Array],
     key: Array,
     epoch: Array,
 ) -> tuple[list[Array], Array]:
     """One pass over the rows in the given order: the new state, and its loss and score."""
+    learning_rate, averaging = rates
     optimizer = recipe.optimizer(learning_rate)
     key = jax.random.fold_in(key, epoch)
 
@@ -213,19 +221,26 @@ def _epoch(
         )
         updates, optimizer_state = optimizer.update(gradient, state.optimizer, state.parameters)
         parameters = optax.apply_updates(state.parameters, updates)
-        return _State(parameters, buffers, optimizer_state), (loss, batch.rows.sum())
+        return _State(parameters, buffers, optimizer_state, state.average), (loss, batch.rows.sum())
 
     state, loss = _sweep(learn, structure.unflatten(leaves), rows, order, recipe.batch_size, key)
+    memory = 1 - 1 / (1 + averaging * epoch)
+
+    def blend(new: Array, old: Array) -> Array:
+        is_float = jnp.issubdtype(new.dtype, jnp.floating)
+        return new + memory.astype(new.dtype) * (old - new) if is_float else new
+
+    average = jax.tree.map(blend, (state.parameters, state.buffers), state.average)
     score = jnp.full_like(loss, jnp.nan)
     if held_out is not None and (scorer := recipe.score) is not None:
 
         def evaluate(_: None, batch: Batch) -> tuple[None, tuple[Array, Array]]:
-            network = nnx.merge(recipe.evaluation_graph, state.parameters, state.buffers, copy=True)
+            network = nnx.merge(recipe.evaluation_graph, *average, copy=True)
             return None, scorer(network, batch)
 
         in_order = jnp.arange(len(held_out.x))
         _, score = _sweep(evaluate, None, held_out, in_order, recipe.batch_size, key)
-    return jax.tree.leaves(state), jnp.stack([loss, score])
+    return jax.tree.leaves(state._replace(average=average)), jnp.stack([loss, score])
 
 
 def _sweep(

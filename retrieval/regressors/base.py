@@ -23,7 +23,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         raise NotImplementedError
 
     def suit(self, rows: int) -> Self:
-        """Set the effort for a table of this many rows."""
+        """Take the settings that ``retrieval.train`` uses on a table of this many rows."""
         return self
 
     def cross_validate(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray) -> np.ndarray:

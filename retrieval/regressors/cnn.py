@@ -12,6 +12,8 @@ from retrieval.splits import grouped_folds
 
 _MOST_STEPS = 25_000
 _FEWEST_EPOCHS = 10
+# Adadelta at rate 1 never settles, and averaging its last epochs removes much of that noise.
+_AVERAGING = 0.1
 
 
 class CNN(fdiv.CNNRegressor, Regressor):
@@ -31,7 +33,7 @@ class CNN(fdiv.CNNRegressor, Regressor):
 
     def suit(self, rows: int) -> Self:
         affordable = max(_FEWEST_EPOCHS, _MOST_STEPS * self.batch_size // rows)
-        return self.set_params(epochs=min(self.epochs, affordable))
+        return self.set_params(epochs=min(self.epochs, affordable), averaging=_AVERAGING)
 
     def cross_validate(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Two folds at a fifth of the epochs."""

@@ -1,8 +1,10 @@
 """Which names are channels, and whether a sheet's spectra run along its rows or its columns."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ _CHANNEL = re.compile(
     r"(?P<prefix>\D*?)(?P<number>(?:(?<![^ ])-)?\d+(?:[.,]\d{3})*(?:[.,]\d+)?(?:e[+-]?\d+)?)"
     r"(?P<suffix>\D*(?:-1\W?|1/cm\W?)?)"
 )
+_THOUSANDS = re.compile(r"(?<=\d)[ '](?=\d{3})")
 _AXIS_NAME = re.compile(
     r"(wave|wvl|wl\b|wl_|lambda|λ|energy|freq|raman.?shift|channel|pixel|band\b|m/z)", re.IGNORECASE
 )
@@ -43,6 +46,11 @@ class Channels(NamedTuple):
         return self.centres[0] in (0, 1) and bool((np.diff(self.centres) == 1).all())
 
 
+def plain(name: str) -> str:
+    """A name without its letter case, unusual spaces or variant forms of characters."""
+    return " ".join(unicodedata.normalize("NFKC", name).replace("\u2212", "-").casefold().split())
+
+
 def names_samples(name: str) -> bool:
     """Whether a column so named says which sample a row is."""
     return bool(_SAMPLE_NAME.fullmatch(name))
@@ -55,10 +63,10 @@ def unit_in(text: str) -> str:
 
 def find_channels(names: Sequence[str], labels: Sequence[str] = ()) -> list[Channels]:
     """The largest set of names that are numbers with one prefix and unit; several if they tie."""
-    excluded = {label.strip().casefold() for label in labels}
+    excluded = set(map(plain, labels))
     families: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
-    for position, name in enumerate(map(str.casefold, names)):
-        if name not in excluded and (match := _CHANNEL.fullmatch(name)):
+    for position, name in enumerate(map(plain, names)):
+        if name not in excluded and (match := _CHANNEL.fullmatch(_THOUSANDS.sub("", name))):
             prefix, suffix = (match[part].strip(" _()[]") for part in ("prefix", "suffix"))
             families[prefix, unit_named(suffix) or suffix][position] = match["number"]
     most = max([FEWEST_CHANNELS, *map(len, families.values())])
@@ -97,17 +105,36 @@ def _roughness(centres: np.ndarray) -> float:
     return float(steps.max() / (steps.sum() or 1))
 
 
+def axis_first(sheet: Sheet) -> Sheet:
+    """Move a column of wavelengths to the front, in place of any saved row numbers."""
+    named = [n for n, name in enumerate(sheet.header) if _AXIS_NAME.match(name)]
+    if len(named) != 1 or named == [0]:
+        return sheet
+    across = max((len(found.positions) for found in find_channels(sheet.header)), default=0)
+    down = find_channels(as_text(sheet.columns[named[0]]))
+    # Beside channels in the header, a column such as "energy" is a label.
+    if not (down and down[0].ordered) or (
+        across and (sheet.header[0] or across > len(sheet.lines))
+    ):
+        return sheet
+    order = named + [n for n, name in enumerate(sheet.header) if name and n != named[0]]
+    return replace(
+        sheet, header=[sheet.header[n] for n in order], columns=[sheet.columns[n] for n in order]
+    )
+
+
 def spectra_in_columns(sheet: Sheet, labels: Sequence[str]) -> bool:
     """Whether the channels run down the first column, and not across the header."""
     corner = sheet.header[0]
     across = next(iter(find_channels(sheet.header, labels)), None)
     if across is not None and across.positions[0] == 0:
         return False
+    down = next(iter(find_channels(as_text(sheet.columns[0]), labels)), None)
     if _AXIS_NAME.match(corner) or unit_named(corner.strip("()[]")):
-        return True
+        # Unless it is a label, such as "energy", in front of the channels.
+        return across is None or (down is not None and down.ordered and corner not in labels)
     if across is not None and across.ordered and len(sheet.header) - len(across.positions) > 1:
         return False  # labels stand beside the channels
-    down = next(iter(find_channels(as_text(sheet.columns[0]), labels)), None)
     if down is None or not down.ordered or (down.prefix and not names_samples(corner)):
         return False
     labelled = len(down.positions) < len(sheet.lines)

@@ -22,22 +22,17 @@ def _count(cells: pa.Array, pattern: str) -> int:
     return pc.sum(pc.match_substring_regex(cells, f"^{pattern}$")).as_py() or 0
 
 
-def _has_commas(cells: pa.Array) -> bool:
-    return bool(pc.any(pc.match_substring(cells, ",")).as_py())
-
-
 def decimal_mark(cells: pa.Array) -> str | None:
-    """The decimal mark that most cells prove. None if none does: 1,234 could be either."""
-    cells = cells[:: max(1, len(cells) // 100_000) | 1]
-    if not _has_commas(cells):
-        return "." if _count(cells, r".*\d\.\d.*") else None
+    """The decimal mark that the cells prove. None if they disagree, or all are like 1,234."""
+    cells = cells[:: max(1, len(cells) // 20_000) | 1]
     proofs = {
         mark: _count(cells, rf"([+-]?\d*|{_grouped(other)})[{mark}]\d+{_EXPONENT} ?%?")
         - _count(cells, rf"[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}} ?%?")
         + _count(cells, rf"{_grouped(other)}[{other}]\d{{3}}")
         for mark, other in _OTHER_MARK.items()
     }
-    return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
+    # A few cells, such as a sample named 1.2, do not outvote a whole table.
+    return next((m for m, other in _OTHER_MARK.items() if proofs[m] > 20 * proofs[other]), None)
 
 
 def to_numbers(cells: pa.Array, mark: str | None, place: Callable[[int], str]) -> np.ndarray:
@@ -55,9 +50,11 @@ def to_numbers(cells: pa.Array, mark: str | None, place: Callable[[int], str]) -
             pass
     cells = cells.cast(pa.large_string())
     text = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), None, cells)
-    if _has_commas(text):
-        mark = decimal_mark(text) or mark
-    if mark is not None:
+    mark = decimal_mark(text) or mark
+    if mark is None:
+        ambiguous = pc.match_substring_regex(text, rf"^{_grouped(',')} ?%?$")
+        text = pc.if_else(ambiguous, text, pc.replace_substring(text, ",", "."))
+    else:
         other = _OTHER_MARK[mark]
         grouped = pc.match_substring_regex(text, rf"^{_grouped(other)}([{mark}]\d*)? ?%?$")
         text = pc.if_else(grouped, pc.replace_substring(text, other, ""), text)

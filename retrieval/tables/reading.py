@@ -14,6 +14,7 @@ from retrieval.files import PathLike
 from retrieval.tables.channels import (
     FEWEST_CHANNELS,
     Channels,
+    axis_first,
     find_channels,
     spectra_in_columns,
     unit_in,
@@ -47,8 +48,8 @@ def read_table(
     elif not isinstance(source, pd.DataFrame) and Path(source).suffix.lower() == ".npz":
         table = read_npz(Path(source), targets)
     else:
-        sheet = _one_sheet(source, lambda s: _has_spectra(s, targets))
-        table = _table(sheet, targets)
+        sheet = _one_sheet(source, lambda s: _has_spectra(axis_first(s), targets))
+        table = _table(axis_first(sheet), targets)
     if labels is None:
         return table
     wanted = {target.strip().casefold() for target in targets}
@@ -96,16 +97,17 @@ def _table(sheet: Sheet, targets: Sequence[str]) -> Table:
             columns.insert(0, "sample", samples)
         unit = channels.unit or unit_in(sheet.header[0])
     else:
-        channels = _channels(sheet.header, targets, sheet.source, "header")
+        names = sheet.header
+        channels = _channels(names, targets, sheet.source, "header")
         cells = [sheet.columns[n] for n in channels.positions]
-        spectra = _numbers(sheet, cells, [sheet.header[n] for n in channels.positions], sheet.lines)
+        spectra = _numbers(sheet, cells, [names[n] for n in channels.positions], sheet.lines)
         spectra = np.ascontiguousarray(spectra.T)
-        others = np.setdiff1d(np.arange(len(sheet.header)), channels.positions)
+        others = np.setdiff1d(np.arange(len(names)), channels.positions)
         columns = pd.DataFrame(
             {n: sheet.columns[n].to_pandas() for n in others}, index=range(len(spectra))
         )
         columns.index = pd.Index(sheet.lines, name="row")
-        columns.columns = pd.Index([sheet.header[n] for n in others], dtype="str")
+        columns.columns = pd.Index([names[n] for n in others], dtype="str")
         unit = channels.unit
     table = Table.from_arrays(spectra, channels.centres, columns, unit=unit, source=sheet.source)
     if len(table) > 2 and len(columns.columns) and keys(columns.iloc[-1:, 0])[0] in _SUMMARIES:
@@ -113,7 +115,10 @@ def _table(sheet: Sheet, targets: Sequence[str]) -> Table:
             f"{table.place(-1)}: '{columns.iloc[-1, 0]}' looks like a summary of the other "
             "spectra. Remove it, or rename it if it is a sample."
         )
-    return replace(table, mark=sheet.mark)
+    # A mistyped wavelength turns its channel into a label.
+    among = [names[n] for n in others if channels.positions[0] < n < channels.positions[-1]]
+    notes = (f"Not read as channels, though among them: {listing(among)}",) if among else ()
+    return replace(table, mark=sheet.mark, notes=notes)
 
 
 def _channels(names: Sequence[str], targets: Sequence[str], source: str, where: str) -> Channels:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from retrieval.axes import Axis
 from retrieval.errors import InputError, find_name
-from retrieval.tables.channels import FEWEST_CHANNELS, names_samples
+from retrieval.tables.channels import FEWEST_CHANNELS, names_samples, plain
 from retrieval.tables.numbers import MISSING, to_numbers
 from retrieval.tables.sheets import as_cells, as_text
 
@@ -124,6 +124,6 @@ class Table:
 
 def keys(column: pd.Series) -> np.ndarray:
     """A column as text to compare by: without letter case, 7.0 as 7, and "" where missing."""
-    text = pd.Series(as_text(as_cells(column)), dtype="str").str.casefold()
+    text = pd.Series(map(plain, as_text(as_cells(column))), dtype="str")
     text = text.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     return text.mask(text.isin(MISSING), "").to_numpy()
