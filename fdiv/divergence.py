@@ -11,6 +11,7 @@ from fdiv.samples import as_point_sets, divergence_from_cut
 
 # Coordinates summed in one fused loop; more would only lengthen compilation.
 _UNROLLED_DIMENSIONS = 16
+_TILE_ROWS = 256
 
 
 def divergence(
@@ -108,27 +109,32 @@ def _cut_and_gradients(
         column_sums: Array, rows: tuple[Array, Array, Array, Array, Array]
     ) -> tuple[Array, tuple[Array, Array]]:
         index, row_points, row_augmented, row_in_x, row_kept = rows
-        squared = _squared_distances(row_points, coordinates)
-        distance = jnp.where(squared == 0, 0, jnp.sqrt(jnp.where(squared == 0, 1, squared)))
+        # The smallest float keeps the root differentiable at zero.
+        distance = jnp.sqrt(_squared_distances(row_points, coordinates) + limits.tiny)
         neighbour = (index[:, None] != jnp.arange(n)[None]) & kept[None]
         distance = jnp.where(neighbour, distance, limits.max**0.5)
         nearest = lax.stop_gradient(distance).min(1, keepdims=True)
         weight = jnp.exp((nearest - distance) * (1 / scale))
-        crosses = (row_in_x[:, None] != in_x[None]).astype(points.dtype)
-        normaliser = row_kept[:, None] / weight.sum(1, keepdims=True)
-        cut = (weight * crosses).sum(1, keepdims=True) * normaliser
+        # Matrix-vector products are XLA's fastest row sums.
+        to_x, to_y = (
+            jnp.matmul(weight, side.astype(points.dtype), precision="highest")[:, None]
+            for side in (in_x, ~in_x)
+        )
+        normaliser = row_kept[:, None] / (to_x + to_y)
+        cut = jnp.where(row_in_x[:, None], to_y, to_x) * normaliser
         # Closer than this, the products below cannot resolve z_i - z_j and 1/distance would
         # amplify their rounding error.
-        resolution = 4 * limits.eps * jnp.abs(row_augmented[:, :-1]).sum(1, keepdims=True)
-        apart = distance > resolution
-        pull = jnp.where(apart, weight * (cut - crosses) * normaliser, 0)
-        pull /= jnp.where(apart, distance, 1)
+        size = jnp.abs(row_augmented[:, :-1]).sum(1)
+        resolution = 4 * limits.eps * size[:, None] + 2 * limits.tiny**0.5
+        crosses = row_in_x[:, None] != in_x[None]
+        pull = weight * jnp.where(crosses, (cut - 1) * normaliser, cut * normaliser)
+        pull /= jnp.where(distance > resolution, distance, jnp.inf)
         column_sums += jnp.matmul(row_augmented.T, pull, precision="highest")
         return column_sums, (cut, jnp.matmul(pull, augmented, precision="highest"))
 
     rows = (jnp.arange(n), points, augmented, in_x, kept)
     column_sums = jnp.zeros_like(augmented.T)
-    tiles = -(-n // (128 if n <= 1024 else 256))
+    tiles = -(-n // _TILE_ROWS)
     if tiles == 1:
         column_sums, (cuts, row_sums) = tile(column_sums, rows)
     else:
