@@ -18,6 +18,7 @@ import numpy as np
 from flax import nnx
 from jax import Array, lax
 
+from fdiv.fusion import fused_sums, short_factor, stored, with_stored_gradient
 from fdiv.network import Step
 
 _MOMENTUM = 0.9
@@ -39,7 +40,9 @@ class Block(nnx.Module):
     def __call__(self, x: Array, share: Array, step: Step | None) -> Array:
         """(positions, in) -> (positions / pool, out). ``share`` weights the batch statistics."""
         convolved = _convolve(x, self.kernel[...])
-        mean, gain = self._normalisation(step, lambda: _moments(convolved, share))
+        if step is not None:
+            convolved = with_stored_gradient(convolved)
+        mean, gain = self._normalisation(step, lambda: _moments(convolved, stored(share)))
         bias = self.bias[...][None]
         windows = convolved.reshape(-1, self.pool, convolved.shape[1])
         winner = _winner(
@@ -71,7 +74,9 @@ class InputBlock(Block):
         kernel = self.kernel[...][:, 0]
         taps, positions = len(kernel), len(x)
         signal = jnp.pad(x[:, 0], (0, taps - 1))
-        mean, gain = self._normalisation(step, lambda: _patch_moments(signal, kernel, share))
+        mean, gain = self._normalisation(
+            step, lambda: _patch_moments(signal, kernel, stored(share))
+        )
         # Dropout's rescaling is positive, so it commutes with pooling and the ReLU.
         rescale = _rescaling(step, x)
         folded = kernel * gain * rescale
@@ -107,16 +112,12 @@ def _winning_response_backward(inputs: tuple[Array, ...], gradient: Array) -> tu
     (by_samples,) = jax.vjp(lambda s: _winning_response(s, kernel, shift, winner), samples)[1](
         gradient
     )
-    # XLA vectorises a reduction of several operands only over a short axis.
-    short = next(size for size in (5, 4, 3, 2, 1) if len(winner) % size == 0)
+    short = short_factor(len(winner))
     samples = samples.reshape(len(samples), -1, short, 1)
     winner, gradient = (array.reshape(-1, short, array.shape[1]) for array in (winner, gradient))
     gradient = jnp.where(winner >= 0, gradient, 0)
     terms = [gradient * value for value in _winning_patch(samples, len(kernel), winner)]
-    terms.append(gradient)
-    zeros = [np.zeros((), gradient.dtype)] * len(terms)
-    partial_sums = lax.reduce(terms, zeros, lambda a, b: jax.tree.map(lax.add, a, b), (1,))
-    sums = jnp.stack([partial_sum.sum(0) for partial_sum in partial_sums])
+    sums = jnp.stack([part.sum(0) for part in fused_sums([*terms, gradient], axis=1)])
     return by_samples, sums[:-1], sums[-1:], None
 
 
@@ -145,13 +146,18 @@ def _patch_moments(signal: Array, kernel: Array, share: Array) -> tuple[Array, A
     """The moments of a signal convolved with a (taps, features) kernel, without convolving."""
     # A patch is its first value and the steps from it: on smooth spectra the covariance of the
     # values themselves is so near singular that float32 loses the variance of a derivative.
-    first, *later = (signal[k : k + len(share)] for k in range(len(kernel)))
-    centre, root = jnp.matmul(first, share, precision="highest"), jnp.sqrt(share)
-    terms: list[Any] = [1, first - centre, *(value - first for value in later)]
-    patches = jnp.stack([term * root for term in terms])
-    products = jnp.matmul(patches, patches.T, precision="highest")
-    mean = products[1:, :1]
-    covariance = products[1:, 1:] - mean * mean.T
+    taps, shape = len(kernel), (short_factor(len(share)), -1)
+    first, *later = (signal[k : k + len(share)].reshape(shape) for k in range(taps))
+    centre = jnp.matmul(signal[: len(share)], share, precision="highest")
+    patch = [first - centre, *(value - first for value in later)]
+    rows, columns = np.tril_indices(taps)
+    terms = patch + [patch[i] * patch[j] for i, j in zip(rows, columns, strict=True)]
+    parts = fused_sums([term * share.reshape(shape) for term in terms], axis=0)
+    sums = jnp.stack([part.sum() for part in parts])
+    index = np.empty((taps, taps), int)
+    index[rows, columns] = index[columns, rows] = np.arange(taps, len(terms))
+    mean = sums[:taps, None]
+    covariance = sums[index] - mean * mean.T
     kernel = kernel.at[0].set(kernel.sum(0))
     variance = (jnp.matmul(covariance, kernel, precision="highest") * kernel).sum(0)
     return (mean * kernel).sum(0) + centre * kernel[0], jnp.maximum(variance, 0)

@@ -1,0 +1,40 @@
+"""Ways to steer XLA's CPU compiler, each of which leaves the result as it is."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+
+def stored(array: Array) -> Array:
+    """The array, computed once, where XLA would compute it again inside each loop that reads it.
+
+    The CPU compiler drops ``lax.optimization_barrier`` before it fuses loops, but never fuses
+    across a branch. The other branch is taken only by an array that is NaN already.
+    """
+    return lax.cond(jnp.isnan(array.ravel()[0]), lambda: array * jnp.nan, lambda: array)
+
+
+@jax.custom_vjp
+def with_stored_gradient(array: Array) -> Array:
+    """The array, with :func:`stored` applied to its gradient."""
+    return array
+
+
+with_stored_gradient.defvjp(lambda array: (array, None), lambda _, gradient: (stored(gradient),))
+
+
+def short_factor(size: int) -> int:
+    """A length for the axis of :func:`fused_sums` that divides ``size``."""
+    return next(factor for factor in (4, 5, 3, 2, 1) if size % factor == 0)
+
+
+def fused_sums(terms: Sequence[Array], axis: int) -> list[Array]:
+    """Each term summed over an axis, in one loop that stores none of them.
+
+    XLA vectorises that loop only if the axis is short and not the last.
+    """
+    zeros = [np.zeros((), term.dtype) for term in terms]
+    return lax.reduce(list(terms), zeros, lambda a, b: jax.tree.map(lax.add, a, b), (axis,))
