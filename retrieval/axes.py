@@ -19,6 +19,7 @@ _SPELLINGS = {
 _UNITS = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings}
 # A step this many times those around it is a gap between detectors, not a wide channel.
 _GAP = 4.0
+_MUCH_FINER = 4.5
 
 
 def unit_named(text: str) -> str:
@@ -65,17 +66,18 @@ class Axis:
 
 def matching_channels(source: Axis, target: Axis) -> np.ndarray | None:
     """Where each of the target's channels is in the source, if all are there up to rounding."""
-    centres = source.in_unit(target.unit).centres
-    nearest = np.searchsorted((centres[1:] + centres[:-1]) / 2, target.centres)
-    close = np.abs(centres[nearest] - target.centres) <= 0.01 * target.widths()
-    return nearest if close.all() else None
+    source = source.in_unit(target.unit)
+    nearest = np.searchsorted((source.centres[1:] + source.centres[:-1]) / 2, target.centres)
+    widths = source.widths()[nearest]
+    close = np.abs(source.centres[nearest] - target.centres) <= 0.01 * widths
+    return nearest if close.all() and (target.widths() <= _MUCH_FINER * widths).all() else None
 
 
 def resample(spectra: np.ndarray, source: Axis, target: Axis) -> np.ndarray:
     """Move (rows, channels) spectra to an axis that theirs covers, by a cubic spline.
 
-    Where the target's channels are wider, the spline is averaged over the missing width (the
-    difference in quadrature), so that narrow lines keep their flux and noise averages out.
+    On a similar grid the spline is read at the target's centres, which broadens no line. Where
+    the source is much finer it is averaged over each channel, so that narrow lines keep their flux.
 
     Raises:
         InputError: if a target channel lies beyond the source's channels or in a gap.
@@ -95,9 +97,9 @@ def resample(spectra: np.ndarray, source: Axis, target: Axis) -> np.ndarray:
         if len(centres) < 2 or not inside.any():
             continue
         at = target.centres[inside]
-        missing = target_widths[inside] ** 2 - np.interp(at, centres, widths) ** 2
+        finer = target_widths[inside] > _MUCH_FINER * np.interp(at, centres, widths)
         # At the ends the window shrinks on both sides, to stay centred.
-        half = np.minimum(np.sqrt(missing.clip(0)) / 2, np.minimum(at - low, high - at))
+        half = np.minimum(finer * target_widths[inside] / 2, np.minimum(at - low, high - at))
         half = np.maximum(half, 1e-4 * widths.min())
         for start in range(0, len(spectra), 256):
             rows = slice(start, start + 256)

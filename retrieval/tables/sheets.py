@@ -97,7 +97,10 @@ def _read_workbook(file: Path, wanted: str, names: Sequence[str]) -> list[Sheet 
     try:
         book = CalamineWorkbook.from_path(file)
         titles = [find_name(wanted, book.sheet_names, "sheet")] if wanted else book.sheet_names
-        grids = [book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in titles]
+        grids = [
+            book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+            for title in titles
+        ]
     except CalamineError as error:
         raise InputError(f"{file} is not a readable workbook: {error}") from error
     return [
@@ -160,13 +163,19 @@ def _sheet_from_rows(rows: pa.Array, source: str, names: Sequence[str]) -> Sheet
         return cells[starts[index] : starts[index + 1]].to_pylist()
 
     candidates = np.flatnonzero(filled >= 2)
+    wanted = {name.strip().casefold() for name in names}
+    naming = [i for i in np.flatnonzero(filled)[:50] if wanted & set(map(str.casefold, row(i)))]
+    if naming and filled[naming[-1]] == 1:
+        # In a lone column an empty row is a missing label, and a comma a decimal mark.
+        body = np.arange(naming[-1], np.flatnonzero(filled)[-1] + 1)
+        name, *values = (",".join(filter(None, row(index))) for index in body)
+        return Sheet(source, [name], [pa.array(values, TEXT)], body[1:] + 1, None)
     if len(candidates) < 2:
         return None
     # Titles and notes above the header are much narrower than the table.
     usual = np.median(filled[candidates[-20:]][len(candidates[-20:]) // 2 :])
     top = next(index for index in candidates if filled[index] >= min(usual - 1, 0.8 * usual))
-    wanted = {name.strip().casefold() for name in names}
-    top = next((i for i in candidates[:50] if wanted & set(map(str.casefold, row(i)))), top)
+    top = next((index for index in naming if filled[index] > 1), top)
     if set(row(top)) <= {"", "meta", "comp", "wvl"} and top < candidates[-1]:
         top = candidates[candidates > top][0]  # PyHAT puts each column's kind above its name
     header = row(top)

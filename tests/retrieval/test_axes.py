@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from retrieval import InputError
+from retrieval.axes import Axis, resample
+
+MODEL = Axis(np.linspace(400, 800, 201), "nm")
+
+
+@given(st.integers(10, 2000), st.floats(0, 50))
+def test_a_straight_line_is_kept_exactly(channels, margin):
+    source = Axis(np.geomspace(400 - margin, 800 + margin, channels), "nm")
+    found = resample(3 * source.centres[None] - 7, source, MODEL)
+    np.testing.assert_allclose(found[0], 3 * MODEL.centres - 7, rtol=1e-6)
+
+
+def test_a_shifted_grid_is_not_smoothed():
+    source = Axis(np.linspace(399, 801, 202))
+    found = resample(np.sin(source.centres[None] / 10), source, MODEL)
+    np.testing.assert_allclose(found[0], np.sin(MODEL.centres / 10), atol=1e-4)
+
+
+def test_a_narrow_line_on_a_fine_grid_keeps_its_flux():
+    source = Axis(np.linspace(0.39, 0.81, 20_000), "µm")
+    line = np.exp(-(((1000 * source.centres - 600.6) / 0.1) ** 2))
+    assert 2 * resample(line[None], source, MODEL).sum() == pytest.approx(
+        0.1 * np.pi**0.5, rel=1e-3
+    )
+
+
+def test_rounded_and_surplus_channels_are_picked_unchanged():
+    source = Axis(np.arange(300, 900, 2) + 1e-4)
+    spectra = np.random.default_rng(0).normal(size=(2, 300))
+    np.testing.assert_array_equal(resample(spectra, source, MODEL), spectra[:, 50:251])
+
+
+def test_gaps_that_both_axes_have_are_allowed():
+    target = Axis(np.r_[240:340:0.5, 380:470:2.0])
+    source = Axis(target.centres + 0.1)
+    np.testing.assert_allclose(resample(source.centres[None], source, target)[0], target.centres)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (Axis(np.linspace(410, 800, 300)), "5 channels are missing, the first at 400"),
+        (Axis(np.r_[400:500, 600:801].astype(float)), "the first at 500 and the last at 598"),
+        (Axis(MODEL.centres, "cm-1"), "in cm-1 but the model is in nm"),
+        (Axis(MODEL.centres, "µm"), "do not cover"),
+    ],
+)
+def test_nothing_is_extrapolated(source, message):
+    with pytest.raises(InputError, match=message):
+        resample(np.ones((1, len(source))), source, MODEL)

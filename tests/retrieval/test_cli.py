@@ -1,0 +1,89 @@
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import retrieval
+from retrieval.cli import main
+from retrieval.report.page import Section, write_page
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch, rocks, pls):
+    monkeypatch.chdir(tmp_path)
+    retrieval.write_table(rocks, "rocks.csv")
+    pls.save("pls.model")
+
+    def run(line):
+        with pytest.raises(SystemExit) as stop:
+            main(line.split())
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_train_and_predict_agree_with_python(run, pls, rocks):
+    code, output = run("train rocks.csv --targets SiO2,CaO --model pls --out new/m")
+    assert code == 0
+    assert "100 groups, by the column 'sample'" in output
+    assert f"{pls.errors['rmse']['SiO2']:.3g}" in output
+    assert run("predict new/m rocks.csv --out p.csv --level 0.8")[0] == 0
+    result = pd.read_csv("p.csv")
+    assert " ".join(result) == "sample SiO2 SiO2_low SiO2_high CaO CaO_low CaO_high unfamiliar"
+    pd.testing.assert_frame_equal(result, pls.predict(rocks, 0.8))
+
+
+def test_spectra_in_columns_with_a_file_of_labels(run, rocks):
+    spectra = pd.DataFrame(rocks.spectra.T, rocks.axis.centres, rocks.columns["sample"])
+    spectra.to_csv("spectra.tsv", sep="\t", index_label="Wavelength (nm)")
+    rocks.columns.drop_duplicates()[::-1].to_excel("labels.xlsx", index=False)
+    options = "--targets CaO --model pls --scheme N --set n_components=6 --out"
+    assert run(f"train spectra.tsv --labels labels.xlsx {options} a")[0] == 0
+    run(f"train rocks.csv {options} b")
+    pd.testing.assert_frame_equal(retrieval.load("a").errors, retrieval.load("b").errors)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train none.csv --targets CaO --out m", "none.csv does not exist"),
+        ("train rocks.csv --targets CaO --out rocks.csv", "would replace an input"),
+        ("train rocks.csv --targets CaO --out .", "is a folder"),
+        ("train rocks.csv --targets CaO --out rocks.csv/m", "Cannot write"),
+        ("train rocks.csv --targets CaO --set epochs --out pls.model", "NAME=NUMBER"),
+        ("train rocks.csv --targets CaO --set dropout=2 --out pls.model", "dropout"),
+        ("predict rocks.csv pls.model --out p.csv", "is not a model file"),
+        ("predict pls.model rocks.csv --out pls.model", "would replace an input"),
+    ],
+)
+def test_mistakes_get_one_line_and_change_no_file(run, tmp_path, line, message):
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    code, output = run(line)
+    assert code == 1
+    assert message in output
+    assert output.count("\n") == 1
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+def test_the_demo_leaves_a_report_and_a_model_that_reproduces_it(run, tmp_path):
+    assert "synthetic" in run("demo --epochs 2")[1]
+    page = (tmp_path / "demo" / "report.html").read_text()
+    assert page.count("data:image/png") == 2
+    run("predict demo/synthetic.model demo/synthetic_test.csv --out p.csv")
+    pd.testing.assert_frame_equal(
+        pd.read_csv("p.csv"), pd.read_csv("demo/synthetic_predictions.csv")
+    )
+
+
+def test_pages_keep_text_as_text(tmp_path):
+    text = "<script>"
+    write_page(tmp_path / "p.html", text, [Section(text, [text], pd.DataFrame({text: [text]}))])
+    assert (tmp_path / "p.html").read_text().count("&lt;script&gt;") == 6
+
+
+def test_help_loads_no_numerical_library():
+    command = [sys.executable, "-X", "importtime", "-m", "retrieval", "train", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--targets" in done.stdout
+    assert "numpy" not in done.stderr

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.preprocessing import scale
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from retrieval import regressor
+from retrieval.splits import grouped_folds
+
+
+def smooth_spectra(rows, channels):
+    """Nearly collinear, as near-infrared spectra are, with some labels missing."""
+    random = np.random.default_rng(0)
+    x = 100 + random.normal(size=(rows, channels)).cumsum(1).cumsum(1)
+    y = scale(np.diff(x)[:, [3, -5]]) + random.normal(0, 0.1, (rows, 2))
+    y[::4, 1] = np.nan
+    return x, y
+
+
+@parametrize_with_checks([regressor("pls")])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("components", [1, 5, 30])
+@pytest.mark.parametrize("shape", [(60, 300), (200, 40)])
+def test_coefficients_match_scikit_learn_on_each_targets_rows(shape, components):
+    x, y = smooth_spectra(*shape)
+    found = regressor("pls", n_components=components).fit(x, y).predict(x + 1)
+    for target, known in enumerate(~np.isnan(y.T)):
+        expected = PLSRegression(components, scale=False).fit(x[known], y[known, target])
+        np.testing.assert_allclose(found[:, target], expected.predict(x + 1), atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(60, 300), (200, 40)])
+def test_components_are_those_that_a_grouped_grid_search_finds(shape):
+    x, y = smooth_spectra(*shape)
+    groups = np.arange(len(x)) // 3
+    model = regressor("pls", max_components=12).fit(x, y, groups)
+    fold = grouped_folds(groups, y, 5, 0)
+    for target, known in enumerate(~np.isnan(y.T)):
+        labels, cv = y[known, target], PredefinedSplit(fold[known])
+        errors = [
+            np.mean(
+                (cross_val_predict(PLSRegression(n, scale=False), x[known], labels, cv=cv) - labels)
+                ** 2
+            )
+            for n in range(1, 13)
+        ]
+        assert model.n_components_[target] == np.argmin(errors) + 1
+        assert model.cross_validate(x, y, groups)[target] == pytest.approx(min(errors), rel=1e-5)
+
+
+def test_components_beyond_the_rank_give_least_squares():
+    x, y = smooth_spectra(200, 12)
+    x, y = scale(x, axis=1), y[:, 0]
+    model = regressor("pls", n_components=12).fit(x, y)
+    expected = np.linalg.lstsq(x - x.mean(0), y - y.mean(), rcond=1e-9)[0]
+    np.testing.assert_allclose(model.coef_, expected, atol=1e-6 * np.abs(expected).max())

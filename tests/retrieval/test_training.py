@@ -1,0 +1,181 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import retrieval
+from retrieval import InputError, Table
+from retrieval.libs.synthetic import OXIDES, synthetic_rocks
+from retrieval.pipeline import Pipeline
+from retrieval.scores import score
+from retrieval.splits import group_rows, grouped_folds
+
+TARGETS = ["SiO2", "CaO"]
+
+
+def with_columns(table, **columns):
+    return replace(table, columns=table.columns.assign(**columns))
+
+
+def altered(spectra):
+    """With a peak a fifth of the range high and 2% of the axis wide, and shifted by 2%."""
+    position = np.linspace(0, 1, spectra.shape[1])
+    peak = 0.5 ** (((position - np.linspace(0.05, 0.95, len(spectra))[:, None]) / 0.01) ** 2)
+    moved = np.array([np.interp(position + 0.02, position, spectrum) for spectrum in spectra])
+    return spectra + np.ptp(spectra, axis=1, keepdims=True) / 5 * peak, moved
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9])
+def test_intervals_and_reported_errors_hold_on_new_rocks(pls, new_rocks, level):
+    scores = score(new_rocks.labels(TARGETS), pls.predict(new_rocks, level), TARGETS)
+    np.testing.assert_allclose(scores["coverage"], level, atol=0.08)
+    np.testing.assert_allclose(scores["rmse"], pls.errors["rmse"], rtol=0.25)
+    assert (scores["r2"] > 0.85).all()
+
+
+def test_the_cnn_learns_from_partly_labelled_rows_and_survives_saving(rocks, new_rocks, tmp_path):
+    table = with_columns(rocks, CaO=rocks.columns["CaO"].mask(np.arange(200) < 60))
+    model = retrieval.train(table, TARGETS, settings={"epochs": 40})
+    result = model.predict(new_rocks)
+    scores = score(new_rocks.labels(TARGETS), result, TARGETS)
+    assert model.errors["rows"].tolist() == [200, 140]
+    assert (scores["r2"] > 0.8).all()
+    assert scores["coverage"].between(0.85, 0.99).all()
+    model.save(tmp_path / "model")
+    pd.testing.assert_frame_equal(retrieval.load(tmp_path / "model").predict(new_rocks), result)
+
+
+def test_replicates_cannot_leak_into_the_held_out_errors():
+    random = np.random.default_rng(0)
+    sample = np.arange(200) % 40
+    spectra = random.normal(size=(40, 80))[sample] + random.normal(0, 0.01, (200, 80))
+    table = Table.from_arrays(
+        spectra, columns={"sample": sample, "y": random.normal(size=40)[sample]}
+    )
+    assert retrieval.train(table, "y", model="pls").errors["r2"].item() < 0.2
+    assert retrieval.train(table, "y", model="pls", group="none").errors["r2"].item() > 0.9
+
+
+def test_no_fit_sees_the_rows_that_it_is_calibrated_on(rocks, monkeypatch):
+    seen, fit, call, checked = {}, Pipeline.fit, Pipeline.__call__, []
+
+    def spy_on_fit(regressor, transforms, conversions, data, advance):
+        pipeline = fit(regressor, transforms, conversions, data, advance)
+        seen[pipeline] = {row.tobytes() for row in data[0]}
+        return pipeline
+
+    def spy_on_call(pipeline, spectra):
+        checked.extend(row.tobytes() in seen[pipeline] for row in spectra)
+        return call(pipeline, spectra)
+
+    monkeypatch.setattr(Pipeline, "fit", spy_on_fit)
+    monkeypatch.setattr(Pipeline, "__call__", spy_on_call)
+    retrieval.train(rocks, TARGETS, model="pls")
+    assert checked == [False] * len(rocks)
+
+
+def test_cross_validation_finds_the_transform_that_removes_gain_and_offset():
+    random = np.random.default_rng(0)
+    y = random.uniform(0, 1, 80)
+    shapes = random.normal(size=30) + y[:, None] * random.normal(0, 0.1, 30)
+    spectra = shapes * random.lognormal(0, 1, (80, 1)) + random.normal(0, 5, (80, 1))
+    model = retrieval.train(Table.from_arrays(spectra, columns={"y": y}), "y", model="pls")
+    assert model.pipelines[0].spectra.transform == "N"
+
+
+def test_strange_spectra_are_flagged_and_ordinary_ones_are_not(pls, new_rocks):
+    assert pls.predict(new_rocks)["unfamiliar"].mean() <= 0.05
+    for spectra in (*altered(new_rocks.spectra), 0 * new_rocks.spectra):
+        result = pls.predict(spectra)
+        assert result["unfamiliar"].mean() > 0.97
+        assert result.notna().all(axis=None)
+
+
+@pytest.mark.parametrize(("scheme", "flagged"), [("S", 1), ("total", 0)])
+def test_other_intensity_units_are_flagged_only_where_they_matter(rocks, scheme, flagged):
+    model = retrieval.train(rocks, TARGETS, model="pls", scheme=scheme)
+    assert model.predict(rocks.spectra / 1000)["unfamiliar"].mean() == pytest.approx(
+        flagged, abs=0.05
+    )
+
+
+def test_another_axis_in_other_units_gives_the_same_prediction(pls, rocks):
+    from scipy.interpolate import CubicSpline
+
+    fine = np.linspace(240, 850, 377)
+    spectra = CubicSpline(rocks.axis.centres, rocks.spectra, axis=1)(fine)
+    found = pls.predict(Table.from_arrays(spectra, fine / 1000, unit="µm"))
+    assert (found["SiO2"] - pls.predict(rocks)["SiO2"]).abs().mean() < 0.5 * pls.errors["rmse"][
+        "SiO2"
+    ]
+
+
+@pytest.mark.parametrize("scheme", ["S", "SL", "N", "NL", "NM", "NML"])
+def test_abundances_are_predicted_in_dex_under_every_scheme(rocks, scheme):
+    table = with_columns(rocks, log_Si=np.log10(rocks.columns["SiO2"] / 100))
+    model = retrieval.train(table, "log_Si", model="pls", scheme=scheme)
+    assert score(table.labels(["log_Si"]), model.predict(table), ["log_Si"])["r2"].item() > 0.7
+
+
+def test_amounts_stay_positive_and_logged_ones_get_ratios(rocks, new_rocks):
+    result = retrieval.train(rocks, "SiO2,MgO", model="pls", log="SiO2").predict(new_rocks)
+    assert result["MgO_low"].min() == 0
+    assert (result["MgO_low"] <= result["MgO"]).all()
+    np.testing.assert_allclose(result["SiO2_high"] * result["SiO2_low"], result["SiO2"] ** 2)
+
+
+@pytest.mark.parametrize(
+    ("columns", "arguments", "message"),
+    [
+        ({}, {"targets": ""}, "at least one target"),
+        ({}, {"targets": "CaO,cao"}, "twice"),
+        ({}, {"model": "plz"}, "Did you mean 'pls'"),
+        ({}, {"scheme": "X"}, "No scheme"),
+        ({}, {"settings": {"epochs": 3}}, "pls has no setting epochs"),
+        ({}, {"settings": {"n_components": 0}}, "n_components"),
+        ({"CaO": 1.0}, {}, "is 1 in every row"),
+        ({"CaO": np.nan}, {}, "known for 0 independent samples"),
+        ({"sample": "x"}, {}, "set --group"),
+        ({"CaO": np.arange(200.0)}, {"log": "CaO"}, "row 1: CaO is 0, which has no logarithm"),
+    ],
+)
+def test_bad_requests_are_explained(rocks, columns, arguments, message):
+    with pytest.raises(InputError, match=message):
+        retrieval.train(
+            with_columns(rocks, **columns), **{"targets": "CaO", "model": "pls"} | arguments
+        )
+
+
+@pytest.mark.parametrize(("level", "message"), [(90, "between 0 and 1"), (0.995, r"up to 0\.99")])
+def test_levels_that_cannot_be_kept_are_refused(pls, rocks, level, message):
+    with pytest.raises(InputError, match=message):
+        pls.predict(rocks, level)
+
+
+def test_label_noise_has_its_stated_size_and_leaves_the_spectra():
+    clean, noisy = (synthetic_rocks(2000, channels=20, label_noise=noise) for noise in (0, 0.3))
+    np.testing.assert_array_equal(clean.spectra, noisy.spectra)
+    np.testing.assert_allclose(clean.labels(OXIDES).sum(1), 100, atol=0.01)
+    truth = clean.labels(["SiO2"])
+    assert (noisy.labels(["SiO2"]) - truth).std() / truth.std() == pytest.approx(0.3, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("name", "targets"),
+    [("glass", "SiO2,Na2O,CaO"), ("tecator", "water,fat,protein"), ("nirsoil", "Nt,Ciso,CEC")],
+)
+def test_coverage_and_flags_on_real_tables(real_tables, name, targets):
+    table, names = retrieval.read_table(real_tables / f"{name}.csv"), targets.split(",")
+    labels = table.labels(names)
+    fold = grouped_folds(group_rows(table, names).groups, labels, 5, seed=7)
+    results = []
+    for number in range(5):
+        model = retrieval.train(table.take(fold != number), names, model="pls")
+        spectra = table.spectra[fold == number]
+        results.append([model.predict(version) for version in (spectra, *altered(spectra))])
+    ordinary, peaked, moved = (pd.concat(version) for version in zip(*results, strict=True))
+    coverage = score(labels[np.argsort(fold, kind="stable")], ordinary, names)["coverage"]
+    assert 0.87 <= coverage.mean() <= 0.96
+    assert ordinary["unfamiliar"].mean() <= 0.05
+    assert min(peaked["unfamiliar"].mean(), moved["unfamiliar"].mean()) >= 0.95
