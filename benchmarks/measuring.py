@@ -42,6 +42,12 @@ def repeated(call: Callable[[], object], times: int, wait: Callable[[object], ob
     return run
 
 
+def once(work: Callable[[], object], units: int = 1) -> Round:
+    """A round of one call, which does that many units of work."""
+    run = repeated(work, 1, id)
+    return lambda: run() / units
+
+
 _worker: dict[str, Round] = {}
 
 

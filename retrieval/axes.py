@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from retrieval.errors import InputError
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _NANOMETRES = {"Å": 0.1, "nm": 1.0, "µm": 1e3}
 _SPELLINGS = {
@@ -18,7 +23,7 @@ _SPELLINGS = {
 }
 _UNITS = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings}
 # A step this many times those around it is a gap between detectors, not a wide channel.
-_GAP = 4.0
+_GAP = 3.2
 _MUCH_FINER = 4.5
 
 
@@ -62,6 +67,56 @@ class Axis:
         """Each channel's full width, taken from its neighbours; 0 for one that has none."""
         runs = [self.centres[segment] for segment in self.segments()]
         return np.concatenate([np.gradient(run) if len(run) > 1 else [0.0] for run in runs])
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Wavelength intervals in µm, which may overlap or leave gaps."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def from_centres(cls, centres: ArrayLike, widths: ArrayLike | None = None) -> "Bins":
+        """Ascending bins of these full widths; by default each reaches halfway to the next."""
+        order = np.argsort(centres)
+        middle = np.asarray(centres, float)[order]
+        if widths is not None:
+            half = np.broadcast_to(widths, middle.shape)[order] / 2
+            return cls(middle - half, middle + half)
+        runs = [middle[segment] for segment in Axis(middle).segments()]
+        padded = [np.pad(run, 1, "reflect", reflect_type="odd") for run in runs]
+        edges = [(run[1:] + run[:-1]) / 2 for run in padded]
+        return cls(np.concatenate([e[:-1] for e in edges]), np.concatenate([e[1:] for e in edges]))
+
+    def __len__(self) -> int:
+        return len(self.low)
+
+    def __getitem__(self, which: np.ndarray | slice) -> "Bins":
+        return Bins(self.low[which], self.high[which])
+
+    @property
+    def centres(self) -> np.ndarray:
+        return (self.low + self.high) / 2
+
+    @property
+    def widths(self) -> np.ndarray:
+        return self.high - self.low
+
+    def overlaps(self, other: "Bins") -> "csr_array":
+        """(len(self), len(other)): the length in µm that each pair of bins shares."""
+        from scipy.sparse import csr_array
+
+        order = np.argsort(other.low)
+        # Only a run of the other's bins can touch each of ours.
+        first = np.searchsorted(np.maximum.accumulate(other.high[order]), self.low, "right")
+        counts = (np.searchsorted(other.low[order], self.high) - first).clip(0)
+        rows = np.repeat(np.arange(len(self)), counts)
+        columns = order[np.arange(len(rows)) + np.repeat(first - counts.cumsum() + counts, counts)]
+        shared = np.minimum(self.high[rows], other.high[columns])
+        shared -= np.maximum(self.low[rows], other.low[columns])
+        real = shared > 0
+        return csr_array((shared[real], (rows[real], columns[real])), (len(self), len(other)))
 
 
 def matching_channels(source: Axis, target: Axis) -> np.ndarray | None:

@@ -13,7 +13,7 @@ def predict(
     """Predict labels, with intervals, and flag unfamiliar spectra."""
     from retrieval.axes import matching_channels
     from retrieval.files import check_output
-    from retrieval.model import load
+    from retrieval.model import OPACITY_NOTE, load
     from retrieval.tables import read_table, write_csv
     from retrieval.tables.sheets import file_of
 
@@ -22,6 +22,8 @@ def predict(
     spectra = read_table(table, targets=fitted.targets)
     result = fitted.predict(spectra, level, progress=True)
     write_csv(result, out)
+    for note in (*spectra.notes, *(n for n in fitted.notes if n.startswith(OPACITY_NOTE))):
+        echo(note)
     if matching_channels(spectra.axis, fitted.axis) is None:
         echo(f"Resampled {spectra.axis} to the model's {fitted.axis}.")
     echo(f"Wrote {out}: {len(result)} predictions with {100 * level:g}% intervals.")

@@ -8,7 +8,6 @@ import pandas as pd
 
 from retrieval.errors import InputError, find_name, listing
 from retrieval.tables.channels import names_samples
-from retrieval.tables.numbers import to_numbers
 from retrieval.tables.sheets import Sheet
 from retrieval.tables.table import Table, keys
 
@@ -20,11 +19,7 @@ def join_labels(table: Table, sheet: Sheet, targets: Sequence[str]) -> Table:
     for n, name in enumerate(sheet.header):
         if name.casefold() in wanted:
             # Parsed here, where this file's own decimal mark and row numbers are known.
-            labels[n] = to_numbers(
-                sheet.columns[n],
-                sheet.mark,
-                lambda row, name=name: f"{sheet.source}, row {sheet.lines[row]}, {name}",  # type: ignore[misc]
-            )
+            labels[n] = sheet.numbers(name)
     labels.columns = pd.Index(sheet.header)
     own = {name.casefold() for name in table.columns}
     for target in targets:

@@ -1,6 +1,6 @@
 """From any supported source to a table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from retrieval.errors import InputError, listing
 from retrieval.files import PathLike
+from retrieval.tables.challenge import is_challenge, read_challenge
 from retrieval.tables.channels import (
     FEWEST_CHANNELS,
     Channels,
@@ -22,7 +23,7 @@ from retrieval.tables.channels import (
 from retrieval.tables.labels import join_labels
 from retrieval.tables.npz import read_npz
 from retrieval.tables.numbers import to_numbers
-from retrieval.tables.sheets import TEXT, Sheet, as_text, read_sheets, sheet_from_frame
+from retrieval.tables.sheets import TEXT, Sheet, as_text, read_sheet
 from retrieval.tables.table import Table, keys
 
 Source: TypeAlias = Table | pd.DataFrame | PathLike
@@ -36,7 +37,7 @@ def read_table(
     """Read spectra, in rows or in columns, from CSV, TSV, xlsx, Parquet, npz or a DataFrame.
 
     Args:
-        source: the file or DataFrame. A table is passed through.
+        source: the file, the DataFrame, or a folder of the Ariel challenge. A table is passed through.
         labels: a second file or DataFrame, with a row for each sample.
         targets: names that are labels even if they look like channels, as y1, y2 and y3 do.
 
@@ -45,34 +46,14 @@ def read_table(
     """
     if isinstance(source, Table):
         table = source
+    elif not isinstance(source, pd.DataFrame) and is_challenge(Path(source)):
+        table = read_challenge(Path(source))
     elif not isinstance(source, pd.DataFrame) and Path(source).suffix.lower() == ".npz":
         table = read_npz(Path(source), targets)
     else:
-        sheet = _one_sheet(source, lambda s: _has_spectra(axis_first(s), targets))
+        sheet = read_sheet(source, suits=lambda sheet: _has_spectra(axis_first(sheet), targets))
         table = _table(axis_first(sheet), targets)
-    if labels is None:
-        return table
-    wanted = {target.strip().casefold() for target in targets}
-    sheet = _one_sheet(
-        labels, lambda s: not wanted.isdisjoint(map(str.casefold, s.header)), targets
-    )
-    return join_labels(table, sheet, targets)
-
-
-def _one_sheet(
-    source: pd.DataFrame | PathLike, suits: Callable[[Sheet], bool], names: Sequence[str] = ()
-) -> Sheet:
-    if isinstance(source, pd.DataFrame):
-        if source.empty:
-            raise InputError("The DataFrame is empty.")
-        return sheet_from_frame(source, "the DataFrame")
-    sheets = read_sheets(Path(source), names)
-    if len(sheets) > 1:
-        sheets = list(filter(suits, sheets)) or sheets
-    if len(sheets) > 1:
-        choices = listing(f"'{sheet.source}'" for sheet in sheets)
-        raise InputError(f"{source} has several sheets. Name the one to read: {choices}.")
-    return sheets[0]
+    return table if labels is None else join_labels(table, read_sheet(labels, targets), targets)
 
 
 def _has_spectra(sheet: Sheet, targets: Sequence[str]) -> bool:

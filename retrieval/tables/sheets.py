@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from retrieval.errors import InputError, find_name
-from retrieval.files import check_readable
-from retrieval.tables.numbers import decimal_mark
+from retrieval.errors import InputError, find_name, listing
+from retrieval.files import PathLike, check_readable
+from retrieval.tables.numbers import decimal_mark, to_numbers
 
 TEXT = pa.large_string()
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -40,6 +40,23 @@ class Sheet:
     lines: np.ndarray
     mark: str | None = "."
 
+    def find(self, *names: str) -> str | None:
+        """The header's spelling of the first of these names that it has, in any letter case."""
+        present = {name.casefold() for name in self.header}
+        found = next((name for name in names if name.strip().casefold() in present), None)
+        return found and find_name(found, self.header, f"column of {self.source}")
+
+    def cells(self, name: str) -> pa.Array:
+        spelled = find_name(name, self.header, f"column of {self.source}")
+        return self.columns[self.header.index(spelled)]
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A column as floats, with NaN where a cell is blank."""
+        return to_numbers(self.cells(name), self.mark, lambda row: f"{self.place(row)}, {name}")
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, row {self.lines[row]}"
+
 
 def file_of(path: Path) -> Path:
     """The file in a path that may name a worksheet, as ``book.xlsx#Sheet2`` does."""
@@ -47,11 +64,32 @@ def file_of(path: Path) -> Path:
     return path.with_name(book) if book.lower().endswith(WORKBOOKS) else path
 
 
-def read_sheets(path: Path, names: Sequence[str] = ()) -> list[Sheet]:
-    """The one sheet of a text or Parquet file, or those of a workbook.
+def read_sheet(
+    source: pd.DataFrame | PathLike,
+    names: Sequence[str] = (),
+    suits: Callable[[Sheet], bool] | None = None,
+) -> Sheet:
+    """The table in a file or a DataFrame.
 
-    A row with one of ``names`` is preferred as the header.
+    Args:
+        source: text, a workbook, Parquet or a DataFrame.
+        names: some that the header may have, which help to find it.
+        suits: picks among a workbook's sheets; by default, by having one of ``names``.
     """
+    if isinstance(source, pd.DataFrame):
+        if source.empty:
+            raise InputError("The DataFrame is empty.")
+        return _sheet_from_frame(source, "the DataFrame")
+    sheets = _read_sheets(Path(source), names)
+    if len(sheets) > 1:
+        sheets = list(filter(suits or (lambda sheet: sheet.find(*names)), sheets)) or sheets
+    if len(sheets) > 1:
+        choices = listing(f"'{sheet.source}'" for sheet in sheets)
+        raise InputError(f"{source} has several sheets. Name the one to read: {choices}.")
+    return sheets[0]
+
+
+def _read_sheets(path: Path, names: Sequence[str] = ()) -> list[Sheet]:
     file = file_of(path)
     check_readable(file)
     suffix = file.suffix.lower()
@@ -59,7 +97,7 @@ def read_sheets(path: Path, names: Sequence[str] = ()) -> list[Sheet]:
         sheets = _read_workbook(file, path.name[len(file.name) + 1 :], names)
     elif suffix in (".parquet", ".pq"):
         try:
-            sheets = [sheet_from_frame(pd.read_parquet(file), str(file))]
+            sheets = [_sheet_from_frame(pd.read_parquet(file), str(file))]
         except pa.ArrowException as error:
             raise InputError(f"{file} is not a readable Parquet file: {error}") from error
     else:
@@ -69,7 +107,7 @@ def read_sheets(path: Path, names: Sequence[str] = ()) -> list[Sheet]:
     return found
 
 
-def sheet_from_frame(frame: pd.DataFrame, source: str) -> Sheet:
+def _sheet_from_frame(frame: pd.DataFrame, source: str) -> Sheet:
     if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
         frame = frame.reset_index(names=frame.index.name or "", allow_duplicates=True)
     columns = [as_cells(column) for _, column in frame.items()]

@@ -1,29 +1,111 @@
-"""Writing results and tables for spreadsheets to open."""
+"""Writing results and tables, atomically and for spreadsheets to open."""
 
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from retrieval.errors import InputError, listing
 from retrieval.files import PathLike, replacing
 from retrieval.tables.table import Table
 
+_SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
+_ENDINGS = (".csv", ".tsv", ".parquet", ".npz")
 
-def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
-    """Write atomically. Text that a spreadsheet would run as a formula gets a leading '."""
 
-    def inert(text: pd.Series) -> pd.Series:
+def _inert(frame: pd.DataFrame) -> pd.DataFrame:
+    """Text that a spreadsheet would run as a formula gets a leading '."""
+
+    def escaped(text: pd.Series) -> pd.Series:
         text = text.astype("str")
-        number = pd.to_numeric(text, errors="coerce").notna()
-        return text.mask(text.str.match(r"[=@+\-\t\r]") & ~number, "'" + text)
+        formula = text.str.match(r"[=@+\-\t\r]") & ~text.str.fullmatch(r"[+-]\d+\.?\d*(e[+-]?\d+)?")
+        return text.mask(formula, "'" + text)
 
-    safe = frame.copy(deep=False)
+    safe = frame.set_axis(escaped(pd.Series(frame.columns)).tolist(), axis=1)
     for n, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            safe.isetitem(n, inert(frame.iloc[:, n]))
+            safe.isetitem(n, escaped(frame.iloc[:, n]))
+    return safe
+
+
+def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
     with replacing(path) as temporary:
-        safe.to_csv(temporary, index=False, header=inert(pd.Series(frame.columns)).tolist())
+        _inert(frame).to_csv(temporary, index=False)
+
+
+def check_table_ending(path: PathLike) -> str:
+    ending = Path(path).suffix.lower()
+    if ending not in (*_SEPARATORS, *_ENDINGS):
+        raise InputError(
+            f"Cannot write a table as {ending}. End {path} in one of {listing(_ENDINGS)}."
+        )
+    return ending
 
 
 def write_table(table: Table, path: PathLike) -> None:
-    """Write a table as a CSV file that :func:`retrieval.read_table` reads back."""
-    names = [f"{centre:.12g} {table.axis.unit}".strip() for centre in table.axis.centres]
-    spectra = pd.DataFrame(table.spectra, index=table.columns.index, columns=names)
-    write_csv(pd.concat([table.columns, spectra], axis=1), path)
+    """As CSV, TSV, Parquet or npz, by the ending, for :func:`retrieval.read_table` to read back."""
+    write_tables([table], path)
+
+
+def write_tables(blocks: Iterable[Table], path: PathLike) -> None:
+    """Write tables with the same columns and axis as one, holding one at a time in memory."""
+    from pyarrow import csv, parquet
+
+    ending = check_table_ending(path)
+    with replacing(path) as temporary:
+        if ending == ".npz":
+            return _write_npz(iter(blocks), temporary)
+        batches = (_as_arrow(block, inert=ending in _SEPARATORS) for block in blocks)
+        first = next(batches)
+        if ending == ".parquet":
+            text = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+            writer = parquet.ParquetWriter(
+                temporary, first.schema, use_dictionary=text, write_statistics=False
+            )
+        else:
+            options = csv.WriteOptions(delimiter=_SEPARATORS[ending])
+            writer = csv.CSVWriter(temporary, first.schema, write_options=options)
+        with writer:
+            for batch in chain([first], batches):
+                writer.write_table(batch)
+
+
+def _as_arrow(table: Table, inert: bool) -> pa.Table:
+    columns = _inert(table.columns) if inert else table.columns
+    channels = [f"{centre:.12g} {table.axis.unit}".strip() for centre in table.axis.centres]
+    arrays = [pa.array(column) for _, column in columns.items()] + list(table.spectra.T)
+    return pa.table(arrays, [*columns.columns, *channels])
+
+
+def _write_npz(blocks: Iterator[Table], path: Path) -> None:
+    """An array's header needs its final shape and text width, so blocks wait in temporary files."""
+    with (
+        ExitStack() as stack,
+        zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        first, waiting, shapes, kinds = next(blocks), {}, {}, {}
+        for block in chain([first], blocks):
+            arrays = {name: column.to_numpy() for name, column in block.columns.items()}
+            for name, array in (arrays | {"spectra": block.spectra}).items():
+                array = array.astype(str) if array.dtype == object else array
+                if name not in waiting:
+                    waiting[name] = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
+                np.save(waiting[name], array)
+                shapes[name] = [*shapes.get(name, []), array.shape]
+                kinds[name] = np.result_type(kinds.get(name, array), array)
+        for name, file in waiting.items():
+            file.seek(0)
+            shape = (sum(shape[0] for shape in shapes[name]), *shapes[name][0][1:])
+            header = {"descr": kinds[name].str, "fortran_order": False, "shape": shape}
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array_header_1_0(member, header)
+                for _ in shapes[name]:
+                    member.write(np.load(file).astype(kinds[name]).tobytes())
+        with archive.open(f"wavelength {first.axis.unit}".strip() + ".npy", "w") as member:
+            np.save(member, first.axis.centres)

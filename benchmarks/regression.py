@@ -1,10 +1,10 @@
-"""What is timed. Each side imports its own libraries, so that its peak memory is its own."""
+"""Regression cases. Each side imports its own libraries, so that its peak memory is its own."""
 
 from functools import partial
 
 import numpy as np
 
-from benchmarks.measuring import Case, Round, repeated
+from benchmarks.measuring import Case, Round, once, repeated
 
 _TARGETS = 9
 
@@ -12,11 +12,6 @@ _TARGETS = 9
 def _normal(*shapes: tuple[int, int]) -> list[np.ndarray]:
     random = np.random.default_rng(0)
     return [random.standard_normal(shape, np.float32) for shape in shapes]
-
-
-def _once(work: partial, units: int = 1) -> Round:
-    run = repeated(work, 1, id)
-    return lambda: run() / units
 
 
 def our_regulariser(batch: int, calls: int, wait_for_each: bool) -> Round:
@@ -48,7 +43,7 @@ def our_fit(batch: int, channels: int, dropout: float, steps: int, epochs: int) 
     model = fdiv.CNNRegressor(
         epochs=epochs, batch_size=batch, dropout=dropout, validation_fraction=0, random_state=0
     )
-    return _once(partial(model.fit, x, y), steps * epochs)
+    return once(partial(model.fit, x, y), steps * epochs)
 
 
 def pytorch_fit(batch: int, channels: int, dropout: float, steps: int, epochs: int) -> Round:
@@ -56,7 +51,7 @@ def pytorch_fit(batch: int, channels: int, dropout: float, steps: int, epochs: i
 
     x, y = _normal((batch * steps, channels), (batch * steps, _TARGETS))
     network = cnn(1 if channels == 52 else 5, _TARGETS, dropout)  # the pooling that ours chooses
-    return _once(partial(fit, network, x, y, epochs, batch), steps * epochs)
+    return once(partial(fit, network, x, y, epochs, batch), steps * epochs)
 
 
 def _rocks(rows: int, channels: int) -> tuple[np.ndarray, np.ndarray]:
@@ -69,9 +64,7 @@ def _rocks(rows: int, channels: int) -> tuple[np.ndarray, np.ndarray]:
 def our_pls(rows: int, channels: int) -> Round:
     import retrieval
 
-    return _once(
-        partial(retrieval.regressor("pls", max_components=20).fit, *_rocks(rows, channels))
-    )
+    return once(partial(retrieval.regressor("pls", max_components=20).fit, *_rocks(rows, channels)))
 
 
 def sklearn_pls(rows: int, channels: int) -> Round:
@@ -89,7 +82,7 @@ def sklearn_pls(rows: int, channels: int) -> Round:
             errors += ((path - labels[test, None]) ** 2).sum(0)
         return PLSRegression(errors.argmin() + 1, scale=False).fit(x, labels)
 
-    return _once(partial(lambda: [tuned(labels) for labels in y.T]))
+    return once(partial(lambda: [tuned(labels) for labels in y.T]))
 
 
 def _regulariser(batch: int, calls: int, wait_for_each: bool = False) -> Case:

@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, echo
+
+
+def simulate(
+    out: Annotated[Path, Option(metavar="TABLE", help="A .csv, .tsv, .parquet or .npz to write.")],
+    n: Annotated[int | None, Option(help="The number of random spectra.")] = None,
+    parameters: Annotated[
+        Path | None, Option(metavar="CSV", help="Instead, a row of parameters for each spectrum.")
+    ] = None,
+    planets: Annotated[
+        list[Path] | None,
+        Option(metavar="CSV", help="A list of planets; may be repeated. Default: made up."),
+    ] = None,
+    opacity: Annotated[
+        Path | None, Option(metavar="DIR", help="A folder of opacity tables. Default: built in.")
+    ] = None,
+    bins: Annotated[
+        Path | None, Option(metavar="CSV", help="Columns wavelength, width. Default: Ariel's 52.")
+    ] = None,
+    gases: Annotated[
+        str | None,
+        Option(metavar="A,B:LOW:HIGH", help="With log10 ranges. Default: H2O,CO2,CH4,CO,NH3."),
+    ] = None,
+    clouds: Annotated[bool, Option("--clouds", help="Draw a cloud deck and a haze.")] = False,
+    noise: Annotated[float, Option(metavar="PPM", help="Gaussian noise, alike in all bins.")] = 0,
+    snr: Annotated[
+        float | None, Option(help="Photon noise: five scale heights over the median error bar.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="The same seed gives the same table.")] = 0,
+) -> None:
+    """Make a labelled table of exoplanet transit spectra."""
+    from retrieval import transit
+    from retrieval.files import check_output
+    from retrieval.tables.writing import check_table_ending
+
+    check_output(out, parameters, bins, *(planets or []))
+    check_table_ending(out)
+    simulation = transit.simulate(
+        n,
+        parameters=parameters,
+        planets=planets or None,
+        opacity=opacity,
+        bins=bins or transit.ARIEL,
+        gases=gases,
+        clouds=clouds,
+        noise=noise,
+        snr=snr,
+        seed=seed,
+    )
+    echo("\n".join(simulation.notes))
+    simulation.write(out)
+    echo(f"Wrote {out}: {simulation.count:,} spectra on {len(simulation.bins)} bins.")

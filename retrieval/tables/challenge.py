@@ -1,0 +1,112 @@
+"""The folders of the Ariel data challenges of 2022 and 2023 (Changeat & Yip 2023)."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from retrieval import constants
+from retrieval.errors import InputError, listing
+from retrieval.files import check_readable
+from retrieval.tables.sheets import Sheet, as_text, read_sheet
+from retrieval.tables.table import Table, keys
+
+_SPECTRA = "SpectralData.hdf5"
+_SYSTEMS = "AuxillaryTable.csv"
+_LABELS = Path("Ground Truth Package", "FM_Parameter_Table.csv")
+
+
+def is_challenge(path: Path) -> bool:
+    return path.is_dir() or path.name == _SPECTRA
+
+
+def read_challenge(path: Path) -> Table:
+    """The spectra, with each planet's system and any labels under this product's names."""
+    folder = path if path.is_dir() else path.parent
+    if not (folder / _SPECTRA).exists():
+        inner = listing(file.parent for file in sorted(folder.glob(f"*/{_SPECTRA}")))
+        raise InputError(
+            f"{folder} is a folder without the Ariel challenge's {_SPECTRA}. Folders in it that "
+            f"have one: {inner}."
+        )
+    planets, wavelengths, spectra = _read_spectra(folder / _SPECTRA)
+    ids = keys(pd.Series(planets))
+    columns = pd.DataFrame({"planet": planets}, index=ids)
+    if (folder / _SYSTEMS).exists():
+        sheet = read_sheet(folder / _SYSTEMS, ["planet_ID"])
+        systems = read_systems(sheet).rename(columns={"temperature": "equilibrium_temperature"})
+        columns = columns.join(_by_planet(systems, sheet))
+    corrupt = ~((spectra > 0) & (spectra < 1)).all(1)
+    if (folder / _LABELS).exists():
+        sheet = read_sheet(folder / _LABELS, ["planet_ID"])
+        names = [name for name in sheet.header if name.startswith(("planet_", "log_"))]
+        labels = pd.DataFrame({name: sheet.numbers(name) for name in names if name != "planet_ID"})
+        if "planet_temp" in labels:
+            labels.insert(0, "temperature", labels["planet_temp"])
+        labels = _by_planet(labels, sheet).reindex(ids)
+        labels.loc[corrupt] = np.nan
+        columns = columns.assign(**labels)
+    table = Table.from_arrays(spectra, wavelengths, columns, unit="µm", source=str(folder))
+    if not corrupt.any():
+        return table
+    note = "Depths outside 0 to 1, so corrupt and never trained on: planet "
+    return replace(table, notes=(note + listing(columns["planet"][corrupt]),))
+
+
+def read_systems(sheet: Sheet) -> pd.DataFrame:
+    """An AuxillaryTable.csv in Jupiters and Suns, with the equilibrium ``temperature``."""
+    mass, star_radius = sheet.numbers("planet_mass_kg"), sheet.numbers("star_radius_m")
+    # The spectra fit the radius that gravity gives. 2022's planet_radius_m is 2.2% smaller, and
+    # 2023 has none.
+    with np.errstate(all="ignore"):
+        radius = np.sqrt(
+            constants.GRAVITATIONAL_CONSTANT * mass / sheet.numbers("planet_surface_gravity")
+        )
+    star_radius = star_radius / constants.SUN_RADIUS
+    columns = {
+        "planet_radius": radius / constants.JUPITER_RADIUS,
+        "planet_mass": mass / constants.JUPITER_MASS,
+        "star_radius": star_radius,
+        "temperature": equilibrium_temperature(
+            sheet.numbers("star_temperature"), star_radius, sheet.numbers("planet_distance")
+        ),
+    }
+    return pd.DataFrame(columns)
+
+
+def equilibrium_temperature(
+    star_temperature: np.ndarray, star_radius: np.ndarray, distance: np.ndarray
+) -> np.ndarray:
+    """T* sqrt(R* / 2a), with R* in Suns and a in au: no albedo, and heat spread evenly."""
+    with np.errstate(all="ignore"):
+        ratio = star_radius * constants.SUN_RADIUS / (distance * constants.ASTRONOMICAL_UNIT)
+        return star_temperature * np.sqrt(ratio / 2)
+
+
+def _by_planet(frame: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
+    index = pd.Index(keys(pd.Series(as_text(sheet.cells("planet_ID")))))
+    if index.has_duplicates:
+        raise InputError(f"{sheet.source} lists planet {index[index.duplicated()][0]} twice.")
+    return frame.set_axis(index)
+
+
+def _read_spectra(file: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
+    import h5py
+
+    check_readable(file)
+    try:
+        with h5py.File(file) as groups:
+            names = [name for name in groups if name.startswith("Planet_")]
+            names.sort(key=lambda name: (len(name), name))  # 2 before 10
+            grids, spectra = (
+                np.array([groups[f"{name}/instrument_{part}"][()] for name in names], float)
+                for part in ("wlgrid", "spectrum")
+            )
+        order = grids.argsort(1)
+        grids, spectra = (np.take_along_axis(array, order, 1) for array in (grids, spectra))
+    except (OSError, LookupError, ValueError) as error:
+        raise InputError(f"{file} does not hold the Ariel challenge's spectra: {error}") from error
+    if not np.allclose(grids, grids[0], rtol=1e-4):
+        raise InputError(f"The planets of {file} are not all on the same wavelengths.")
+    return [name.removeprefix("Planet_") for name in names], grids[0], spectra

@@ -1,0 +1,86 @@
+"""Ariel's wavelength bins, and those of a user's instrument."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from retrieval.axes import Axis, Bins
+from retrieval.errors import InputError, listing
+from retrieval.files import PathLike
+from retrieval.tables.channels import FEWEST_CHANNELS, unit_in
+from retrieval.tables.sheets import Sheet, read_sheet
+
+MOST_BINS = 20_000
+
+
+def _ariel() -> Bins:
+    """Three photometers and three spectrometers of constant resolution (Changeat & Yip 2023)."""
+    centres, widths = [0.55, 0.7, 0.95], [0.10083333, 0.20416667, 0.30767045]
+    for first, width, ratio, count in (
+        (1.156375, 0.11301861, 1.1025, 6),
+        (1.9695975, 0.03919888, 1.0201, 33),
+        (4.03216667, 0.26461764, (31 / 30) ** 2, 10),
+    ):
+        centres.extend(first * ratio ** np.arange(count))
+        widths.extend(width * ratio ** np.arange(count))
+    return Bins.from_centres(np.round(centres, 8), np.round(widths, 8))
+
+
+ARIEL = _ariel()
+
+_WAVE = r"(wave(length)?|wl|wvl|lambda|bin)"
+_ROLES = {
+    "centre": rf"(central )?{_WAVE}|({_WAVE} )?cent(re|er)",
+    "width": rf"({_WAVE} )?(full )?width",
+    "half width": rf"({_WAVE} )?half ?width",
+    "low": rf"({_WAVE} )?(low(er)?|min|start)( edge)?",
+    "high": rf"({_WAVE} )?(high|upper|max|end)( edge)?",
+}
+
+
+def read_bins(source: pd.DataFrame | PathLike) -> Bins:
+    """Bins from the columns ``wavelength`` and perhaps ``width``, or ``low`` and ``high``.
+
+    A width is a full one, unless its column is ``half_width``. Values are in µm unless the names
+    say nm or Å.
+    """
+    sheet = read_sheet(source, ["wavelength", "wavelength_um", "wavelength_nm"])
+    if len(sheet.lines) > MOST_BINS or len(sheet.lines) < FEWEST_CHANNELS:
+        raise InputError(f"{sheet.source} must have {FEWEST_CHANNELS} to {MOST_BINS:,} bins.")
+    found = _columns(sheet)
+    if "low" in found and "high" in found:
+        centres, widths = (found["low"] + found["high"]) / 2, found["high"] - found["low"]
+    elif "centre" in found:
+        centres = found["centre"]
+        widths = 2 * found["half width"] if "half width" in found else found.get("width")
+    else:
+        raise InputError(
+            f"{sheet.source} needs a header with 'wavelength' and 'width', or with 'low' and "
+            f"'high', but has {listing(sheet.header)}."
+        )
+    sound = centres > 0 if widths is None else (widths > 0) & (widths < 2 * centres)
+    sound &= ~pd.Index(centres).duplicated()
+    if not sound.all():
+        raise InputError(
+            f"{sheet.place(int(sound.argmin()))}: each bin needs a wavelength of its own, a "
+            "positive width, and both edges above zero."
+        )
+    return Bins.from_centres(centres, widths)
+
+
+def _columns(sheet: Sheet) -> dict[str, np.ndarray]:
+    """The values in µm for each role that a column plays."""
+    names = {}
+    for name in sheet.header:
+        words = [word for word in re.split(r"[\s_()\[\]-]+", name.casefold()) if not unit_in(word)]
+        for role, pattern in _ROLES.items():
+            if re.fullmatch(pattern, " ".join(words).strip()):
+                names[role] = name
+    common = unit_in(" ".join(names.values()))
+    if common and common not in ("Å", "nm", "µm"):
+        raise InputError(f"{sheet.source} is in {common}. Give the bins in µm, nm or Å.")
+    return {
+        role: Axis(sheet.numbers(name), unit_in(name) or common).in_unit("µm").centres
+        for role, name in names.items()
+    }

@@ -1,0 +1,84 @@
+"""One gas's opacity, and its reduction to a few g-points on any bins."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from retrieval.axes import Bins
+
+# Four Gauss points for the weakest 95% of a bin, and four for the line cores.
+WEIGHTS = np.outer([0.95, 0.05], np.polynomial.legendre.leggauss(4)[1] / 2).ravel()
+# A transit's depth follows the mean of log k where k exceeds the continuum. This power mean is
+# close to that, and is not dragged to zero by the empty parts of a bin.
+_POWER = 0.125
+_LEAST_COVERAGE = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class GasTable:
+    """A k-table, of which cross sections are the case with one g-point. Values are read on demand.
+
+    Attributes:
+        gas: its formula.
+        source: where it is from, for users.
+        bins: in µm, not overlapping.
+        temperatures: in K, ascending.
+        pressures: in bar, ascending.
+        weights: of the g-points.
+        read: gives (bins, temperatures, pressures, g-points) in cm^2 for a slice of the bins.
+        identity: changes when the values may have; empty if they are not worth caching.
+    """
+
+    gas: str
+    source: str
+    bins: Bins
+    temperatures: np.ndarray
+    pressures: np.ndarray
+    weights: np.ndarray
+    read: Callable[[slice], np.ndarray]
+    identity: str = ""
+
+    def covers(self, bins: Bins) -> np.ndarray:
+        """Which of the bins it has data for. Tables seldom state their edges exactly."""
+        return bins.overlaps(self.bins).sum(1) >= _LEAST_COVERAGE * bins.widths
+
+
+def reduce_table(table: GasTable, bins: Bins) -> np.ndarray:
+    """(bins, temperatures, pressures, len(WEIGHTS)) in cm^2, reading one bin's slab at a time.
+
+    All the values that overlap a bin are pooled by weight, sorted, and averaged in shares of
+    ``WEIGHTS``. A bin that overlaps nothing takes the nearest of the table's.
+    """
+    overlaps = bins.overlaps(table.bins)
+    grid = (len(table.temperatures), len(table.pressures))
+    result = np.zeros((len(bins), *grid, len(WEIGHTS)), np.float32)
+    bounds = np.concatenate([[0], WEIGHTS.cumsum()])
+    for index in range(len(bins)):
+        row = slice(*overlaps.indptr[index : index + 2])
+        members, lengths = overlaps.indices[row], overlaps.data[row]
+        if not len(members):
+            nearest = np.abs(table.bins.centres - bins.centres[index]).argmin()
+            members, lengths = np.array([nearest]), np.ones(1)
+        values = table.read(slice(members.min(), members.max() + 1))[members - members.min()]
+        if not values.any():
+            continue
+        values = np.moveaxis(values, 0, 2).reshape(*grid, -1)
+        order = values.argsort(-1)
+        powers = np.take_along_axis(values, order, -1).astype(float) ** _POWER
+        shares = np.outer(lengths, table.weights).ravel()
+        shares = (shares / shares.sum())[order]
+        # The integral of the sorted powers up to each bound, within the sample that straddles it.
+        reached, integral = shares.cumsum(-1), (shares * powers).cumsum(-1)
+        at = np.stack([(reached[..., :-1] < bound).sum(-1) for bound in bounds], -1)
+        reached, integral, powers = (
+            np.take_along_axis(a, at, -1) for a in (reached, integral, powers)
+        )
+        means = np.diff(integral - (reached - bounds) * powers) / WEIGHTS
+        result[index] = means.clip(0) ** (1 / _POWER)
+    return result
+
+
+def interpolation_matrix(wanted: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """(*wanted.shape, nodes): linear interpolation, which holds the end values beyond the nodes."""
+    return np.stack([np.interp(wanted, nodes, unit) for unit in np.eye(len(nodes))], axis=-1)

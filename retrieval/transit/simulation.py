@@ -1,0 +1,206 @@
+"""Labelled tables of transit spectra, made a block at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+import pandas as pd
+
+from retrieval.axes import Bins
+from retrieval.errors import InputError, listing
+from retrieval.files import PathLike
+from retrieval.progress import progress_bar
+from retrieval.tables import Table, write_tables
+from retrieval.tables.channels import FEWEST_CHANNELS
+from retrieval.tables.sheets import read_sheet
+from retrieval.transit.atmosphere import SYSTEM, Atmosphere
+from retrieval.transit.bins import ARIEL, read_bins
+from retrieval.transit.forward import AEROSOLS, ForwardModel
+from retrieval.transit.noise import photon_errors
+from retrieval.transit.opacities import Opacities
+from retrieval.transit.parameters import AEROSOL_RANGES, Ranges, draw, gas_ranges, parameters_in
+from retrieval.transit.planets import HEADER_NAMES, population, read_planets
+
+MOST_SPECTRA = 10**8
+# Draws are seeded by block, so changing this changes every table.
+_BLOCK = 1024
+_DEPTH_DECIMALS = 12
+_ATMOSPHERES, _NOISE = 1, 2
+
+_Frame = pd.DataFrame | PathLike
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """A table of spectra that is computed when asked for. Made by :func:`simulate`.
+
+    Attributes:
+        notes: what it assumes and what it leaves out, in sentences.
+    """
+
+    model: ForwardModel
+    bins: Bins
+    count: int
+    rows: Callable[[int], pd.DataFrame]  # a block's parameters, by its number
+    opacity: str
+    noise: float
+    snr: float | None
+    seed: int
+    notes: tuple[str, ...]
+
+    def blocks(self) -> Iterator[Table]:
+        for number, start in enumerate(range(0, self.count, _BLOCK)):
+            rows = self.rows(number).iloc[: self.count - start]
+            parameters = rows.drop(columns="planet", errors="ignore")
+            depths = self.model(parameters)
+            if self.noise or self.snr:
+                errors = np.full_like(depths, 1e-6 * self.noise)
+                if self.snr:
+                    air = _atmospheres(self.model, parameters)
+                    five_scale_heights = np.asarray(air.radius_ratio**2 * 10 / air.jeans)
+                    errors = np.hypot(
+                        errors, photon_errors(self.bins, five_scale_heights, self.snr)
+                    )
+                depths += np.random.default_rng([self.seed, _NOISE, number]).normal(0, errors)
+                rows = rows.assign(noise_ppm=(1e6 * np.median(errors, axis=1)).round(3))
+            rows = rows.assign(opacity=self.opacity)
+            rows.index = pd.RangeIndex(start + 1, start + 1 + len(rows), name="row")
+            yield Table.from_arrays(depths.round(_DEPTH_DECIMALS), self.bins.centres.round(8), rows)
+
+    def table(self) -> Table:
+        """All of it, in memory."""
+        blocks = list(self.blocks())
+        return replace(
+            blocks[0],
+            spectra=np.concatenate([block.spectra for block in blocks]),
+            columns=pd.concat([block.columns for block in blocks]),
+        )
+
+    def write(self, path: PathLike, progress: bool = True) -> None:
+        """As CSV, TSV, Parquet or npz, in memory that does not grow with the table."""
+        with progress_bar("Simulating", self.count, progress) as advance:
+
+            def counted() -> Iterator[Table]:
+                for block in self.blocks():
+                    yield block
+                    advance(len(block))
+
+            write_tables(counted(), path)
+
+
+def simulate(
+    n: int | None = None,
+    *,
+    parameters: _Frame | None = None,
+    planets: _Frame | Sequence[PathLike] | None = None,
+    opacity: PathLike | None = None,
+    bins: Bins | _Frame = ARIEL,
+    gases: str | Sequence[str] | Ranges | None = None,
+    clouds: bool = False,
+    noise: float = 0.0,
+    snr: float | None = None,
+    seed: int = 0,
+) -> Simulation:
+    """Set up a table of transit spectra, by default as Forestano et al. made theirs.
+
+    Args:
+        n: the number of spectra, each of a random planet with a random atmosphere.
+        parameters: instead, a table with a row of :class:`ForwardModel`'s parameters for each.
+        planets: see :func:`read_planets`; by default :func:`population`. Planets that can have no
+            spectrum are left out and counted.
+        opacity: a folder of tables to use in place of the built-in ones.
+        bins: see :func:`read_bins`. Those beyond the opacities are dropped and counted.
+        gases: the gases to draw, perhaps with ranges: "H2O,SO2:-8:-5" or {"SO2": (-8, -5)}.
+        clouds: whether to draw a partial cloud deck and a haze as well.
+        noise: Gaussian noise in ppm, alike in all bins.
+        snr: photon noise, at this ratio of five scale heights to the median error bar.
+        seed: the same seed gives the same table, and a longer table begins with a shorter one.
+
+    Example:
+        >>> simulate(3, gases="H2O", noise=20).table().spectra.shape
+        (3, 52)
+    """
+    if (n is None) == (parameters is None):
+        raise InputError("Give either the number of spectra (--n) or their --parameters.")
+    if n is not None and not 1 <= n <= MOST_SPECTRA:
+        raise InputError(f"The number of spectra must be from 1 to {MOST_SPECTRA:,}, not {n:,}.")
+    if not 0 <= noise <= 1e6 or not (snr is None or 1e-3 <= snr < np.inf):
+        raise InputError("The noise must be from 0 to 1e6 ppm, and the signal-to-noise positive.")
+    if parameters is not None and (clouds or gases is not None):
+        raise InputError("With --parameters, the table's own columns set the gases and clouds.")
+    bins = bins if isinstance(bins, Bins) else read_bins(bins)
+    listed = None
+    if planets is not None:
+        listed = read_planets(*(planets if isinstance(planets, list | tuple) else [planets]))
+
+    if parameters is None:
+        ranges = gas_ranges(gases)
+        opacities = Opacities.load(list(ranges), opacity)
+    else:
+        sheet = read_sheet(parameters, HEADER_NAMES)
+        given, unused = parameters_in(sheet, listed)
+        named = [name for name in given if name.startswith("log_") and name not in AEROSOLS]
+        opacities = Opacities.load([name[4:] for name in named], opacity)
+    abundances = [f"log_{gas}" for gas in opacities.gases]
+    bins, notes = _covered(bins, opacities)
+    model = ForwardModel.build(bins, opacities)
+
+    if parameters is None:
+        usable, planet_notes = _usable(population(seed=seed) if listed is None else listed, model)
+        notes += planet_notes
+        drawn = dict(zip(abundances, ranges.values(), strict=True)) | dict(
+            AEROSOL_RANGES if clouds else {}
+        )
+
+        def rows(number: int) -> pd.DataFrame:
+            return draw(usable, drawn, _BLOCK, np.random.default_rng([seed, _ATMOSPHERES, number]))
+
+    else:
+        given = given.rename(columns=dict(zip(named, abundances, strict=True)))
+        given = given[[name for name in ("planet", *model.parameters) if name in given]]
+        problems = np.asarray(
+            _atmospheres(model, given.drop(columns="planet", errors="ignore")).problem
+        )
+        if problems.any():
+            row = int(problems.astype(bool).argmax())
+            raise InputError(f"{sheet.place(row)}: this planet {model.explain(problems[row])}.")
+        notes += [f"Columns that are not parameters: {listing(unused)}."] if unused else []
+        n = len(given)
+
+        def rows(number: int) -> pd.DataFrame:
+            return given.iloc[number * _BLOCK : (number + 1) * _BLOCK]
+
+    described = ". ".join([opacities.describe(), *(note[:-1] for note in opacities.caveats())])
+    notes = [f"Opacities: {opacities.describe()}.", *opacities.caveats(), *notes]
+    return Simulation(model, bins, n or 0, rows, described, noise, snr, seed, tuple(notes))
+
+
+_jitted_atmosphere = jax.jit(ForwardModel.atmosphere)
+
+
+def _atmospheres(model: ForwardModel, rows: pd.DataFrame) -> Atmosphere:
+    return _jitted_atmosphere(model, {name: rows[name].to_numpy(float) for name in rows})
+
+
+def _covered(bins: Bins, opacities: Opacities) -> tuple[Bins, list[str]]:
+    covered = opacities.covers(bins)
+    where = f"where the opacities ({opacities.wavelength_range()}) have no data"
+    if covered.sum() < FEWEST_CHANNELS:
+        raise InputError(
+            f"The bins ({bins.low.min():.3g}-{bins.high.max():.3g} µm) lie {where}. Check their unit."
+        )
+    note = f"Dropped {(~covered).sum()} of {len(bins)} bins, {where}."
+    return bins[covered], [] if covered.all() else [note]
+
+
+def _usable(planets: pd.DataFrame, model: ForwardModel) -> tuple[pd.DataFrame, list[str]]:
+    """The planets that have a spectrum in pure H2 and He, and so with any heavier gas added."""
+    problems = np.asarray(_atmospheres(model, planets[list(SYSTEM)]).problem)
+    notes = [
+        f"Left out {(problems == problem).sum()} of {len(planets)} planets: each {model.explain(problem)}."
+        for problem in np.unique(problems[problems > 0])
+    ]
+    if problems.all():
+        raise InputError(f"No planet can be simulated. {' '.join(notes)} Check the units.")
+    return planets[problems == 0], notes
