@@ -26,7 +26,7 @@ def _set_up(count: int) -> tuple["ForwardModel", "pd.DataFrame", Path]:
     folder = Path(tempfile.mkdtemp(dir=os.environ["RETRIEVAL_CACHE"]))
     write_forests(folder)
     simulation = simulate(count, opacity=folder)
-    rows = simulation.rows(0).drop(columns="planet")
+    rows = simulation.rows(0)
     return simulation.model, rows.iloc[np.arange(count) % len(rows)], folder
 
 

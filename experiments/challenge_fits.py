@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import typer
 from scipy.optimize import least_squares
 
@@ -14,7 +15,8 @@ import retrieval
 from retrieval.transit import ForwardModel
 
 
-def main(folder: Path, opacity: Path | None = None, planets: int = 10**6) -> None:
+def best_fits(folder: Path, opacity: Path | None, planets: int | None) -> pd.DataFrame:
+    """A row for each planet within the opacities' temperatures; ``residual`` is rms / amplitude."""
     model = ForwardModel.build(opacity=opacity)
     table = retrieval.read_table(folder)
     names = ["planet_radius", "planet_mass", "star_radius", "equilibrium_temperature"]
@@ -48,15 +50,17 @@ def main(folder: Path, opacity: Path | None = None, planets: int = 10**6) -> Non
         results.append(
             (np.sqrt(np.mean(best.fun**2)), 100 * best.x[1] / systems[row, 3], best.x[0])
         )
-    residual, ratio, radius = np.transpose(results)
-    print(f"{len(results)} of {len(table)} planets")
-    print(
-        f"rms residual / amplitude: median {np.median(residual):.2%}, 90th percentile {np.quantile(residual, 0.9):.2%}"
+    results = np.array(results) / [1, 1, 100]
+    return pd.DataFrame(
+        results, columns=["residual", "temperature / equilibrium", "radius / listed"]
     )
-    print(
-        f"T / equilibrium: median {np.median(ratio):.3f}, median distance from 1 {np.median(np.abs(ratio - 1)):.3f}"
-    )
-    print(f"radius / listed: median {np.median(radius) / 100:.4f}")
+
+
+def main(folder: Path, opacity: Path | None = None, planets: int | None = None) -> None:
+    fits = best_fits(folder, opacity, planets)
+    fits["|that - 1|"] = (fits["temperature / equilibrium"] - 1).abs()
+    print(f"Quantiles over {len(fits)} planets:")
+    print(fits.iloc[:, [0, 2, 1, 3]].quantile([0.1, 0.5, 0.9]).round(4).to_string())
 
 
 if __name__ == "__main__":

@@ -18,7 +18,6 @@ from retrieval.store import read_document, write_document
 from retrieval.tables import Source, Table, read_table
 from retrieval.uncertainty import DEFAULT_LEVEL, Intervals
 
-OPACITY_NOTE = "Opacities: "
 _VALUES_PER_BLOCK = 2**22
 
 

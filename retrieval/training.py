@@ -11,7 +11,7 @@ from sklearn.base import clone
 from retrieval.errors import InputError, listing
 from retrieval.familiarity import Familiarity
 from retrieval.files import PathLike
-from retrieval.model import OPACITY_NOTE, Model, result_columns
+from retrieval.model import Model, result_columns
 from retrieval.pipeline import Pipeline
 from retrieval.preprocessing import TRANSFORMS, find_scheme, is_abundance, target_conversions
 from retrieval.progress import progress_bar
@@ -100,7 +100,7 @@ def train(
     notes = (
         f"Data: {len(spectra)} spectra{unlabelled}, {table.axis}",
         *table.notes,
-        *_opacity_notes(table),
+        *table.opacity_notes(),
         f"Replicates: {grouping._replace(groups=groups)}",
         _transform_note(transforms, chosen=scheme is None),
         f"Model: {name}, "
@@ -168,14 +168,6 @@ def _check_labels(
                 f"{table.place(row)}: {name} is {column[row]:g}, which has no logarithm. Leave it "
                 "blank, enter the detection limit, or don't log this target."
             )
-
-
-def _opacity_notes(table: Table) -> list[str]:
-    """What a simulated table says of its opacities, which limit any model trained on it."""
-    stated = table.columns.loc[:, table.columns.columns == "opacity"].stack().unique()
-    return [
-        f"{OPACITY_NOTE}{text}" for text in stated[:5] if isinstance(text, str) and "R = " in text
-    ]
 
 
 def _transform_note(transforms: Counter[str], chosen: bool) -> str:

@@ -15,9 +15,17 @@ def x64():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RETRIEVAL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
-def real_tables():
-    folder = Path(__file__).parents[2] / "shared" / "data" / "tables"
+def real_data():
+    """Other people's data, which is not part of the project."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("the real tables are not here")
+        pytest.skip("the real data are not here")
     return folder

@@ -13,9 +13,10 @@ def predict(
     """Predict labels, with intervals, and flag unfamiliar spectra."""
     from retrieval.axes import matching_channels
     from retrieval.files import check_output
-    from retrieval.model import OPACITY_NOTE, load
+    from retrieval.model import load
     from retrieval.tables import read_table, write_csv
     from retrieval.tables.sheets import file_of
+    from retrieval.tables.table import OPACITY_NOTE
 
     check_output(out, model, file_of(table))
     fitted = load(model)

@@ -37,7 +37,7 @@ def read_table(
     """Read spectra, in rows or in columns, from CSV, TSV, xlsx, Parquet, npz or a DataFrame.
 
     Args:
-        source: the file, the DataFrame, or a folder of the Ariel challenge. A table is passed through.
+        source: a file, a DataFrame, a folder of the Ariel challenge, or a table already read.
         labels: a second file or DataFrame, with a row for each sample.
         targets: names that are labels even if they look like channels, as y1, y2 and y3 do.
 

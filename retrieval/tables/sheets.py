@@ -82,7 +82,7 @@ def read_sheet(
         return _sheet_from_frame(source, "the DataFrame")
     sheets = _read_sheets(Path(source), names)
     if len(sheets) > 1:
-        sheets = list(filter(suits or (lambda sheet: sheet.find(*names)), sheets)) or sheets
+        sheets = list(filter(suits or (lambda sheet: bool(sheet.find(*names))), sheets)) or sheets
     if len(sheets) > 1:
         choices = listing(f"'{sheet.source}'" for sheet in sheets)
         raise InputError(f"{source} has several sheets. Name the one to read: {choices}.")

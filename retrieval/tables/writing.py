@@ -2,10 +2,12 @@
 
 import tempfile
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -83,29 +85,41 @@ def _as_arrow(table: Table, inert: bool) -> pa.Table:
     return pa.table(arrays, [*columns.columns, *channels])
 
 
+class _Spool:
+    """An array's blocks, waiting in a file until its length and its widest text are known."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file, self.blocks, self.rows, self.like = file, 0, 0, np.empty(0)
+
+    def append(self, block: np.ndarray) -> None:
+        np.save(self.file, block)
+        self.like = np.concatenate([self.like if self.blocks else block[:0], block[:0]])
+        self.blocks, self.rows = self.blocks + 1, self.rows + len(block)
+
+    def write_npy(self, target: IO[bytes]) -> None:
+        shape = (self.rows, *self.like.shape[1:])
+        header = {"descr": self.like.dtype.str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(target, header)
+        self.file.seek(0)
+        for _ in range(self.blocks):
+            target.write(np.load(self.file).astype(self.like.dtype).tobytes())
+
+
 def _write_npz(blocks: Iterator[Table], path: Path) -> None:
-    """An array's header needs its final shape and text width, so blocks wait in temporary files."""
     with (
         ExitStack() as stack,
         zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
-        first, waiting, shapes, kinds = next(blocks), {}, {}, {}
+        first = next(blocks)
+        spools: dict[str, _Spool] = defaultdict(
+            lambda: _Spool(stack.enter_context(tempfile.TemporaryFile(dir=path.parent)))
+        )
         for block in chain([first], blocks):
-            arrays = {name: column.to_numpy() for name, column in block.columns.items()}
-            for name, array in (arrays | {"spectra": block.spectra}).items():
-                array = array.astype(str) if array.dtype == object else array
-                if name not in waiting:
-                    waiting[name] = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
-                np.save(waiting[name], array)
-                shapes[name] = [*shapes.get(name, []), array.shape]
-                kinds[name] = np.result_type(kinds.get(name, array), array)
-        for name, file in waiting.items():
-            file.seek(0)
-            shape = (sum(shape[0] for shape in shapes[name]), *shapes[name][0][1:])
-            header = {"descr": kinds[name].str, "fortran_order": False, "shape": shape}
+            spools["spectra"].append(block.spectra)
+            for name, column in block.columns.items():
+                spools[name].append(np.array(column.tolist()))
+        for name, spool in spools.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array_header_1_0(member, header)
-                for _ in shapes[name]:
-                    member.write(np.load(file).astype(kinds[name]).tobytes())
+                spool.write_npy(member)
         with archive.open(f"wavelength {first.axis.unit}".strip() + ".npy", "w") as member:
             np.save(member, first.axis.centres)

@@ -6,13 +6,16 @@ R / (1 - x / j), where j = G M m / (k T R) is the Jeans parameter at the 10 bar 
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from itertools import starmap
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
-from scipy.constants import atomic_mass, k as boltzmann
+from scipy.constants import atomic_mass
+from scipy.constants import k as boltzmann
 
 from retrieval import constants
 from retrieval.transit.gases import molar_mass
@@ -30,7 +33,7 @@ Parameters = Mapping[str, ArrayLike]
 
 PROBLEMS = (
     "",
-    "has a value that is missing, or not positive where it must be",
+    "has a value that is missing or not positive, or a cloud_cover outside 0 to 1",
     "has mixing ratios that add up to 1 or more",
     "is outside the opacities' temperatures",
     "has an unbound atmosphere, too hot for its gravity",
@@ -88,18 +91,23 @@ def mixing_ratio(parameters: Parameters, gas: str) -> Array:
     return 10 ** jnp.minimum(jnp.asarray(parameters.get(f"log_{gas}", -jnp.inf), float), 0)
 
 
+def _is_sound(name: str, value: ArrayLike) -> Array:
+    value = jnp.asarray(value, float)
+    if name in SYSTEM:
+        return jnp.isfinite(value) & (value > 0)
+    if name == "cloud_cover":
+        return (value >= 0) & (value <= 1)
+    return ~jnp.isnan(value) if name.startswith("log_") else jnp.isfinite(value)
+
+
 def atmosphere(
     parameters: Parameters, gases: Sequence[str], temperatures: Array, span: ArrayLike
 ) -> Atmosphere:
     """From parameters in the product's units, for an atmosphere that ends at x = ``span``."""
-    system = [jnp.asarray(parameters[name], float) for name in SYSTEM]
-    sound = jnp.ones((), bool)
-    for name, value in parameters.items():
-        sound &= (
-            jnp.isfinite(value) & (jnp.asarray(value) > 0) if name in SYSTEM else ~jnp.isnan(value)
-        )
-    temperature, radius, mass, star_radius = (jnp.where(sound, value, 1) for value in system)
-    ratios = {gas: jnp.where(sound, mixing_ratio(parameters, gas), 0) for gas in gases}
+    sound = reduce(jnp.logical_and, starmap(_is_sound, parameters.items()))
+    given = {name: jnp.where(sound, value, 1.0) for name, value in parameters.items()}
+    temperature, radius, mass, star_radius = (given[name] for name in SYSTEM)
+    ratios = {gas: mixing_ratio(given, gas) for gas in gases}
     hydrogen = (1 - sum(ratios.values(), jnp.zeros(()))) / (1 + HELIUM_TO_HYDROGEN)
     ratios |= {"H2": hydrogen, "He": hydrogen * HELIUM_TO_HYDROGEN}
     molecule = sum(ratio * (molar_mass(gas) or 0) for gas, ratio in ratios.items())
@@ -116,15 +124,15 @@ def atmosphere(
     ]
     problem = jnp.select(jnp.broadcast_arrays(*faults), range(1, len(PROBLEMS)))
     values = (temperature, radius * constants.JUPITER_RADIUS, radius_ratio, jeans, hydrogen)
-    stand_ins = (temperatures[0], constants.JUPITER_RADIUS, 0.0, 1e3, 0.5)
-    safe = [jnp.where(problem == 0, *pair) for pair in zip(values, stand_ins, strict=True)]
+    stand_ins: tuple[ArrayLike, ...] = (temperatures[0], constants.JUPITER_RADIUS, 0.0, 1e3, 0.5)
+    safe = [jnp.where(problem == 0, a, b) for a, b in zip(values, stand_ins, strict=True)]
     return Atmosphere._make([*safe, problem])
 
 
 def columns_along(rays: Rays, air: Atmosphere) -> tuple[Array, Array]:
     r"""Each ray's integrals of the number density n and of n^2, in 1e24 / m^2 and 1e48 / m^5.
 
-    For a ray whose lowest point has radius b, density n_b and Jeans parameter j_b, with e = u / j_b,
+    With radius b, density n_b and Jeans parameter j_b at a ray's lowest point, and e = u / j_b,
 
     .. math::
         \int n^p ds = n_b^p b \sqrt{2 / j_b} \int \frac{e^{-p u} du}{\sqrt{u (1 - e/2)} (1 - e)^2}

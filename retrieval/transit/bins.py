@@ -30,6 +30,11 @@ def _ariel() -> Bins:
 ARIEL = _ariel()
 
 _WAVE = r"(wave(length)?|wl|wvl|lambda|bin)"
+_HEADER_NAMES = [
+    name + unit
+    for name in ("wavelength", "wave", "wl", "lambda", "centre", "center")
+    for unit in ("", "_um", "_nm", " (um)", " (µm)", " (nm)")
+]
 _ROLES = {
     "centre": rf"(central )?{_WAVE}|({_WAVE} )?cent(re|er)",
     "width": rf"({_WAVE} )?(full )?width",
@@ -45,7 +50,7 @@ def read_bins(source: pd.DataFrame | PathLike) -> Bins:
     A width is a full one, unless its column is ``half_width``. Values are in µm unless the names
     say nm or Å.
     """
-    sheet = read_sheet(source, ["wavelength", "wavelength_um", "wavelength_nm"])
+    sheet = read_sheet(source, _HEADER_NAMES)
     if len(sheet.lines) > MOST_BINS or len(sheet.lines) < FEWEST_CHANNELS:
         raise InputError(f"{sheet.source} must have {FEWEST_CHANNELS} to {MOST_BINS:,} bins.")
     found = _columns(sheet)

@@ -1,5 +1,6 @@
 """The transit depth of an isothermal atmosphere."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
@@ -115,7 +116,9 @@ class ForwardModel:
                 f"The top of the atmosphere must be at 1e-12 to 0.01 bar, not {top:g}."
             )
         extinction = Extinction.tabulate(opacities, bins, Rays.up_to(top))
-        return cls(*jax.device_put((extinction, opacities.temperatures)), opacities.gases, top)
+        return jax.device_put(
+            cls(extinction, jnp.asarray(opacities.temperatures), opacities.gases, top)
+        )
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -151,7 +154,7 @@ class ForwardModel:
         low, high = self.temperatures[cooler], self.temperatures[cooler + 1]
         warmth = (air.temperature - low) / (high - low)
 
-        def at_temperature(table: Array, *index: int) -> Array:
+        def at_temperature(table: Array | np.ndarray, *index: int) -> Array:
             return (1 - warmth) * table[cooler, *index] + warmth * table[cooler + 1, *index]
 
         scattering = air.hydrogen * tables.rayleigh
@@ -176,7 +179,7 @@ class ForwardModel:
         if "log_cloud_pressure" in given:
             deck = (np.log10(BOTTOM_BAR) - given["log_cloud_pressure"]) * np.log(10)
             hidden = jnp.clip((deck - rays.edges[:-1]) / np.diff(rays.edges), 0, 1)
-            transmission *= 1 - jnp.clip(given.get("cloud_cover", 1.0), 0, 1) * hidden[:, None]
+            transmission *= 1 - given.get("cloud_cover", 1.0) * hidden[:, None]
         blocked = jnp.matmul(areas, 1 - transmission, precision="highest")
         excess = jnp.where(valid, jnp.matmul(blocked, tables.binning, precision="highest"), 0)
         return Transit(air.radius_ratio**2 * (1 + excess), excess, air.problem)
@@ -193,9 +196,10 @@ class ForwardModel:
         Raises:
             InputError: if a planet has no spectrum, saying why.
         """
-        arrays = np.broadcast_arrays(*(np.asarray(parameters[name], float) for name in parameters))
-        flat = {name: array.ravel() for name, array in zip(parameters, arrays, strict=True)}
-        count = arrays[0].size
+        arrays = _numeric(parameters)
+        shape = arrays["temperature"].shape if "temperature" in arrays else ()
+        flat = {name: array.ravel() for name, array in arrays.items()}
+        count = math.prod(shape)
         run = tuned_jit(_transits, ())
         size = 1 if count == 1 else _BLOCK
         blocks = [
@@ -208,12 +212,26 @@ class ForwardModel:
             raise InputError(f"The planet at index {row} {self.explain(problems[row])}.")
         ratio = flat["planet_radius"] / flat["star_radius"]
         ratio *= constants.JUPITER_RADIUS / constants.SUN_RADIUS
-        return (ratio[:, None] ** 2 * (1 + excess.astype(float))).reshape(*arrays[0].shape, -1)
+        return (ratio[:, None] ** 2 * (1 + excess.astype(float))).reshape(*shape, -1)
+
+    def atmospheres(self, parameters: Mapping[str, ArrayLike] | pd.DataFrame) -> Atmosphere:
+        """:meth:`atmosphere` for a table of planets, as NumPy arrays."""
+        return jax.device_get(_atmospheres(self, _numeric(parameters)))
 
     def explain(self, problem: int) -> str:
         """What is wrong with a planet, as the rest of a sentence about it."""
         low, high = np.asarray(self.temperatures)[[0, -1]]
         return PROBLEMS[problem].replace("temperatures", f"{low:g}-{high:g} K")
+
+
+def _numeric(parameters: Mapping[str, ArrayLike] | pd.DataFrame) -> dict[str, np.ndarray]:
+    """As floats of one shape, without the planets' names."""
+    names = [name for name in parameters if name != "planet"]
+    arrays = np.broadcast_arrays(*(np.asarray(parameters[name], float) for name in names))
+    return dict(zip(names, arrays, strict=True))
+
+
+_atmospheres = jax.jit(ForwardModel.atmosphere)
 
 
 def _transits(model: ForwardModel, parameters: Parameters) -> tuple[Array, Array]:

@@ -28,6 +28,7 @@ class Opacities:
 
     tables: tuple[GasTable, ...]
     temperatures: np.ndarray
+    unused: tuple[str, ...] = ()  # other gases that the folder has
 
     @classmethod
     def load(cls, gases: Sequence[str], folder: PathLike | None = None) -> Self:
@@ -40,12 +41,15 @@ class Opacities:
         if len({table.gas for table in tables}) < len(tables):
             raise InputError(f"A gas is named twice among {listing(gases)}.")
         setting = [table for table in tables if table.identity] or [builtin.gas_table("H2O")]
-        nodes = np.unique(np.concatenate([table.temperatures for table in setting]))
+        # The collisions' steps of 100 K keep a coarse table from coarsening all the others.
+        grids = [table.temperatures for table in setting] + [builtin.collision_table("H2-H2")[1]]
+        nodes = np.unique(np.concatenate(grids))
         lowest = max(table.temperatures[0] for table in setting)
         highest = min(table.temperatures[-1] for table in setting)
         if lowest >= highest:
             raise InputError(f"The tables in {folder} have no range of temperatures in common.")
-        return cls(tables, nodes[(lowest <= nodes) & (nodes <= highest)])
+        unused = tuple(gas for gas in offered if all(table.gas != gas for table in tables))
+        return cls(tables, nodes[(lowest <= nodes) & (nodes <= highest)], unused)
 
     @property
     def gases(self) -> tuple[str, ...]:

@@ -34,7 +34,7 @@ def population(count: int = 5900, seed: int = 0) -> pd.DataFrame:
     """Made-up planets that resemble Ariel's targets; the paper has 5900 of those.
 
     Returns:
-        The columns ``planet``, ``temperature``, ``planet_radius``, ``planet_mass``, ``star_radius``.
+        ``planet``, ``temperature``, ``planet_radius``, ``planet_mass`` and ``star_radius``.
     """
     random = np.random.default_rng(seed)
     shares, *statistics = map(np.array, zip(*_CLASSES, strict=True))
@@ -56,13 +56,13 @@ def read_planets(*sources: pd.DataFrame | PathLike) -> pd.DataFrame:
     A list is Ariel's target list, the challenge's AuxillaryTable.csv, or has those columns itself.
     In place of ``temperature`` it may have ``star_temperature`` and ``planet_distance`` in au.
     """
-    lists = []
+    lists: list[pd.DataFrame] = []
     for source in sources:
         sheet = read_sheet(source, HEADER_NAMES)
         planets = systems_in(sheet)
         require_columns(sheet, planets, SYSTEM)
         if "planet" not in planets:
-            planets["planet"] = (sum(map(len, lists)) + np.arange(1, len(planets) + 1)).astype(str)
+            planets["planet"] = (sum(len(each) for each in lists) + planets.index + 1).astype(str)
         lists.append(planets[list(_NAMES)])
     return pd.concat(lists, ignore_index=True)
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -13,8 +14,9 @@ from retrieval.files import PathLike
 from retrieval.progress import progress_bar
 from retrieval.tables import Table, write_tables
 from retrieval.tables.channels import FEWEST_CHANNELS
-from retrieval.tables.sheets import read_sheet
-from retrieval.transit.atmosphere import SYSTEM, Atmosphere
+from retrieval.tables.sheets import Sheet, read_sheet
+from retrieval.tables.table import OPACITY_NOTE
+from retrieval.transit.atmosphere import SYSTEM
 from retrieval.transit.bins import ARIEL, read_bins
 from retrieval.transit.forward import AEROSOLS, ForwardModel
 from retrieval.transit.noise import photon_errors
@@ -28,7 +30,7 @@ _BLOCK = 1024
 _DEPTH_DECIMALS = 12
 _ATMOSPHERES, _NOISE = 1, 2
 
-_Frame = pd.DataFrame | PathLike
+_Frame: TypeAlias = pd.DataFrame | PathLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +54,11 @@ class Simulation:
     def blocks(self) -> Iterator[Table]:
         for number, start in enumerate(range(0, self.count, _BLOCK)):
             rows = self.rows(number).iloc[: self.count - start]
-            parameters = rows.drop(columns="planet", errors="ignore")
-            depths = self.model(parameters)
+            depths = self.model(rows)
             if self.noise or self.snr:
                 errors = np.full_like(depths, 1e-6 * self.noise)
                 if self.snr:
-                    air = _atmospheres(self.model, parameters)
+                    air = self.model.atmospheres(rows)
                     five_scale_heights = np.asarray(air.radius_ratio**2 * 10 / air.jeans)
                     errors = np.hypot(
                         errors, photon_errors(self.bins, five_scale_heights, self.snr)
@@ -143,64 +144,63 @@ def simulate(
         named = [name for name in given if name.startswith("log_") and name not in AEROSOLS]
         opacities = Opacities.load([name[4:] for name in named], opacity)
     abundances = [f"log_{gas}" for gas in opacities.gases]
-    bins, notes = _covered(bins, opacities)
-    model = ForwardModel.build(bins, opacities)
+    model, bins, notes = _model(bins, opacities)
 
     if parameters is None:
-        usable, planet_notes = _usable(population(seed=seed) if listed is None else listed, model)
-        notes += planet_notes
-        drawn = dict(zip(abundances, ranges.values(), strict=True)) | dict(
-            AEROSOL_RANGES if clouds else {}
-        )
-
-        def rows(number: int) -> pd.DataFrame:
-            return draw(usable, drawn, _BLOCK, np.random.default_rng([seed, _ATMOSPHERES, number]))
-
+        drawn = dict(zip(abundances, ranges.values(), strict=True))
+        drawn |= AEROSOL_RANGES if clouds else {}
+        usable, left_out = _usable(population(seed=seed) if listed is None else listed, model)
+        rows, notes = partial(_drawn_rows, usable, drawn, seed), notes + left_out
     else:
         given = given.rename(columns=dict(zip(named, abundances, strict=True)))
-        given = given[[name for name in ("planet", *model.parameters) if name in given]]
-        problems = np.asarray(
-            _atmospheres(model, given.drop(columns="planet", errors="ignore")).problem
-        )
-        if problems.any():
-            row = int(problems.astype(bool).argmax())
-            raise InputError(f"{sheet.place(row)}: this planet {model.explain(problems[row])}.")
+        rows, n = partial(_given_rows, _checked(given, sheet, model)), len(given)
         notes += [f"Columns that are not parameters: {listing(unused)}."] if unused else []
-        n = len(given)
-
-        def rows(number: int) -> pd.DataFrame:
-            return given.iloc[number * _BLOCK : (number + 1) * _BLOCK]
-
-    described = ". ".join([opacities.describe(), *(note[:-1] for note in opacities.caveats())])
-    notes = [f"Opacities: {opacities.describe()}.", *opacities.caveats(), *notes]
+    described = " ".join([f"{opacities.describe()}.", *opacities.caveats()])
+    notes = [OPACITY_NOTE + described, *notes]
     return Simulation(model, bins, n or 0, rows, described, noise, snr, seed, tuple(notes))
 
 
-_jitted_atmosphere = jax.jit(ForwardModel.atmosphere)
+def _drawn_rows(planets: pd.DataFrame, ranges: Ranges, seed: int, block: int) -> pd.DataFrame:
+    return draw(planets, ranges, _BLOCK, np.random.default_rng([seed, _ATMOSPHERES, block]))
 
 
-def _atmospheres(model: ForwardModel, rows: pd.DataFrame) -> Atmosphere:
-    return _jitted_atmosphere(model, {name: rows[name].to_numpy(float) for name in rows})
+def _given_rows(rows: pd.DataFrame, block: int) -> pd.DataFrame:
+    return rows.iloc[block * _BLOCK : (block + 1) * _BLOCK]
 
 
-def _covered(bins: Bins, opacities: Opacities) -> tuple[Bins, list[str]]:
+def _model(bins: Bins, opacities: Opacities) -> tuple[ForwardModel, Bins, list[str]]:
+    """The model on those of the bins that the opacities cover, and what to say about it."""
     covered = opacities.covers(bins)
     where = f"where the opacities ({opacities.wavelength_range()}) have no data"
     if covered.sum() < FEWEST_CHANNELS:
-        raise InputError(
-            f"The bins ({bins.low.min():.3g}-{bins.high.max():.3g} µm) lie {where}. Check their unit."
-        )
-    note = f"Dropped {(~covered).sum()} of {len(bins)} bins, {where}."
-    return bins[covered], [] if covered.all() else [note]
+        span = f"{bins.low.min():.3g}-{bins.high.max():.3g} µm"
+        raise InputError(f"The bins ({span}) lie {where}. Check their unit.")
+    model, notes = ForwardModel.build(bins[covered], opacities), []
+    if opacities.unused:
+        notes.append(f"In the folder too, but not asked for: {listing(opacities.unused)}.")
+    if not covered.all():
+        notes.append(f"Dropped {(~covered).sum()} of {len(bins)} bins, {where}.")
+    if (slices := len(model.extinction.wavelengths)) < covered.sum():
+        notes.append(f"The bins share {slices} computed wavelengths, so neighbours repeat.")
+    return model, bins[covered], notes
 
 
 def _usable(planets: pd.DataFrame, model: ForwardModel) -> tuple[pd.DataFrame, list[str]]:
     """The planets that have a spectrum in pure H2 and He, and so with any heavier gas added."""
-    problems = np.asarray(_atmospheres(model, planets[list(SYSTEM)]).problem)
+    problems = np.asarray(model.atmospheres(planets[list(SYSTEM)]).problem)
     notes = [
-        f"Left out {(problems == problem).sum()} of {len(planets)} planets: each {model.explain(problem)}."
-        for problem in np.unique(problems[problems > 0])
+        f"Left out {count} of {len(planets)} planets: each {model.explain(problem)}."
+        for problem, count in zip(*np.unique_counts(problems[problems > 0]), strict=True)
     ]
     if problems.all():
         raise InputError(f"No planet can be simulated. {' '.join(notes)} Check the units.")
     return planets[problems == 0], notes
+
+
+def _checked(rows: pd.DataFrame, sheet: Sheet, model: ForwardModel) -> pd.DataFrame:
+    """Rows were asked for one by one, so none may be left out."""
+    rows = rows[[name for name in ("planet", *model.parameters) if name in rows]]
+    if (problems := np.asarray(model.atmospheres(rows).problem)).any():
+        row = int(problems.astype(bool).argmax())
+        raise InputError(f"{sheet.place(row)}: this planet {model.explain(problems[row])}.")
+    return rows

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retrieval import InputError
-from retrieval.axes import Axis, resample
+from retrieval.axes import Axis, Bins, resample
 
 MODEL = Axis(np.linspace(400, 800, 201), "nm")
 
@@ -54,3 +54,17 @@ def test_gaps_that_both_axes_have_are_allowed():
 def test_nothing_is_extrapolated(source, message):
     with pytest.raises(InputError, match=message):
         resample(np.ones((1, len(source))), source, MODEL)
+
+
+@given(st.integers(0, 10**6))
+def test_overlaps_of_any_bins_match_the_dense_formula(seed):
+    random = np.random.default_rng(seed)
+    a, b = (Bins(low, low + random.exponential(0.1, 20)) for low in random.random((2, 20)))
+    dense = np.minimum(a.high[:, None], b.high) - np.maximum(a.low[:, None], b.low)
+    np.testing.assert_array_equal(a.overlaps(b).toarray(), dense.clip(0))
+
+
+def test_bins_without_widths_meet_halfway_and_leave_gaps_open():
+    bins = Bins.from_centres([21, 20, 22, 1, 2, 4])
+    assert bins.low.tolist() == [0.5, 1.5, 3, 19.5, 20.5, 21.5]
+    assert bins.high.tolist() == [1.5, 3, 5, 20.5, 21.5, 22.5]

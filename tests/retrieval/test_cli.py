@@ -87,3 +87,13 @@ def test_help_loads_no_numerical_library():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--targets" in done.stdout
     assert "numpy" not in done.stderr
+
+
+def test_simulated_spectra_train_a_model_that_remembers_its_opacities(run):
+    code, output = run("simulate --n 400 --gases H2O:-6:-3 --noise 5 --out planets.csv")
+    assert code == 0
+    assert "planets: each is outside the opacities' 100-2000 K" in output
+    output = run("train planets.csv --targets log_H2O --model pls --scheme NL --out m")[1]
+    assert "by the column 'planet'" in output
+    assert retrieval.load("m").errors["r2"].item() > 0.6
+    assert "R = 16 and 100-2000 K" in run("predict m planets.csv --out p.csv")[1]

@@ -165,8 +165,8 @@ def test_label_noise_has_its_stated_size_and_leaves_the_spectra():
     ("name", "targets"),
     [("glass", "SiO2,Na2O,CaO"), ("tecator", "water,fat,protein"), ("nirsoil", "Nt,Ciso,CEC")],
 )
-def test_coverage_and_flags_on_real_tables(real_tables, name, targets):
-    table, names = retrieval.read_table(real_tables / f"{name}.csv"), targets.split(",")
+def test_coverage_and_flags_on_real_tables(real_data, name, targets):
+    table, names = retrieval.read_table(real_data / f"tables/{name}.csv"), targets.split(",")
     labels = table.labels(names)
     fold = grouped_folds(group_rows(table, names).groups, labels, 5, seed=7)
     results = []

@@ -1,0 +1,182 @@
+import http.server
+import threading
+from functools import partial
+from importlib.resources import files
+
+import h5py
+import numpy as np
+import pytest
+from scipy.io import FortranFile
+
+from retrieval import InputError
+from retrieval.cli import main
+from retrieval.transit import Bins, ForwardModel, alkalis, builtin, exomol, opacities
+from retrieval.transit.ktables import WEIGHTS, reduce_table
+from retrieval.transit.opacities import Opacities
+from retrieval.transit.opacity_files import open_table
+
+EDGES = np.linspace(1, 2, 11)
+BINS = Bins(EDGES[:-1], EDGES[1:])
+TEMPERATURES, PRESSURES = np.array([300.0, 1000, 3400]), np.array([1e-5, 1e-2, 1, 100])
+# k[pressure, temperature, bin, g], different along every axis. Each g-point holds a tenth of a bin.
+K = 1e-22 * np.einsum(
+    "p,t,b,g->ptbg", [1, 2, 3, 4], [1, 10, 100], 1 + np.arange(10), 3.0 ** np.arange(10)
+)
+
+
+def write_kta(path, gas=1, step=-1.0, k=K):
+    listed = BINS.centres if step <= 0 else []
+    grids = np.r_[np.arange(0.05, 1, 0.1), [0.1] * 10, 0, 0, PRESSURES, TEMPERATURES, listed, 0, 0]
+    header = np.array([11 + len(grids), 10, 0, 0, 0, 4, 3, 10, gas, 0], "<i4")
+    header[2:4] = np.array([1.05, step], "<f4").view("<i4")
+    values = np.r_[grids, 1e20 * k.transpose(2, 0, 1, 3).ravel()]
+    path.write_bytes(header.tobytes() + values.astype("<f4").tobytes())
+
+
+def write_hdf5(path, sampled=False):
+    with h5py.File(path, "w") as file:
+        file["t"], file["p"] = TEMPERATURES, PRESSURES[::-1] * 1e5
+        file["p"].attrs["units"] = "Pa"
+        if sampled:
+            file["bin_edges"] = 1e4 / np.arange(1.005, 2, 0.01)[::-1]
+            file["xsecarr"] = K[::-1].reshape(4, 3, -1)[..., ::-1]
+            file["mol_name"] = "H2O"
+        else:
+            file["bin_edges"], file["weights"] = 1e4 / EDGES[::-1], np.full(10, 0.1)
+            file["kcoeff"] = K[::-1, :, ::-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("water.kta", write_kta),
+        ("h2o_R10.kta", partial(write_kta, gas=999, step=0.1)),
+        ("1H2-16O__POKAZATEL.R1000.ktable.petitRADTRANS.h5", write_hdf5),
+        ("sections.h5", partial(write_hdf5, sampled=True)),
+    ],
+)
+def test_each_format_reduces_to_the_same_distribution(tmp_path, name, write):
+    write(tmp_path / name)
+    table = open_table(tmp_path / name)
+    assert table.gas == "H2O"
+    np.testing.assert_allclose(table.pressures, PRESSURES, rtol=1e-6)
+    fine = np.repeat(K.transpose(2, 1, 0, 3), 2000, axis=3) ** 0.25
+    shares = np.split(fine, np.round(20_000 * WEIGHTS.cumsum()[:-1]).astype(int), axis=3)
+    expected = np.stack([share.mean(3) ** 4 for share in shares], axis=3)
+    np.testing.assert_allclose(reduce_table(table, BINS), expected, rtol=2e-3)
+
+
+def test_a_folder_sets_the_range_and_the_rest_is_built_in_and_says_so(tmp_path):
+    write_kta(tmp_path / "H2O.kta")
+    mixed = Opacities.load(["h2o", "CO"], tmp_path)
+    assert mixed.temperatures[[0, -1]].tolist() == [300, 3400]
+    assert "300-3400 K); CO from built-in (R = 16 and 100-2000 K)" in mixed.describe()
+    assert "Held at the last value above 2000 K: CO." in mixed.caveats()
+    lines = ForwardModel.build(BINS, mixed).extinction.lines
+    np.testing.assert_allclose(lines[-1, 1], lines[list(mixed.temperatures).index(2000), 1])
+    assert mixed.covers(Bins.from_centres([0.9, 1.5, 2.0], 0.1)).tolist() == [False, True, False]
+
+
+def test_a_file_is_reduced_once_until_it_changes(tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setattr(opacities, "reduce_table", lambda *a: calls.append(1) or reduce_table(*a))
+    write_kta(tmp_path / "H2O.kta")
+    first, again = (opacities.reduced(open_table(tmp_path / "H2O.kta"), BINS) for _ in range(2))
+    np.testing.assert_array_equal(first, again)
+    assert len(calls) == 1
+    write_kta(tmp_path / "H2O.kta", step=0.1, k=2 * K)
+    np.testing.assert_allclose(
+        opacities.reduced(open_table(tmp_path / "H2O.kta"), BINS), 2 * first, rtol=1e-3
+    )
+
+
+@pytest.mark.parametrize(("name", "write"), [("a.kta", write_kta), ("H2O.h5", write_hdf5)])
+@pytest.mark.parametrize("share", [0, 0.001, 0.02, 0.9])
+def test_a_cut_file_is_named(tmp_path, name, write, share):
+    write(tmp_path / name)
+    content = (tmp_path / name).read_bytes()
+    (tmp_path / name).write_bytes(content[: int(share * len(content)) // 4 * 4])
+    with pytest.raises(InputError, match=f"{name} is damaged"):
+        ForwardModel.build(BINS, ["H2O"], tmp_path)
+
+
+def test_folders_that_cannot_serve(tmp_path):
+    with pytest.raises(InputError, match="retrieval opacity download"):
+        Opacities.load(["H2O"], tmp_path)
+    write_kta(tmp_path / "a.kta", k=K * np.nan)
+    with pytest.raises(InputError, match="NaN"):
+        ForwardModel.build(BINS, ["H2O"], tmp_path)
+    with pytest.raises(InputError, match="no opacity for 'HCN'"):
+        Opacities.load(["HCN"], tmp_path)
+    write_kta(tmp_path / "b.kta")
+    with pytest.raises(InputError, match="Keep one table of H2O"):
+        Opacities.load(["H2O"], tmp_path)
+
+
+def test_the_built_in_table_is_small_credited_and_has_each_gass_band():
+    data = files("retrieval.transit") / "data"
+    assert len((data / "opacities.npz").read_bytes()) < 3e6
+    assert "General Public License" in (data / "NOTICE").read_text()
+    bins = Bins.from_centres(np.geomspace(0.305, 13.8, 120))
+    for gas, band in {"CO2": 4.3, "CO": 4.7, "CH4": 3.3, "SO2": 7.4, "NH3": 10.5}.items():
+        table = builtin.gas_table(gas)
+        assert table.covers(bins).all()
+        mean = reduce_table(table, bins)[:, 8, 10] @ WEIGHTS
+        assert bins.centres[mean.argmax()] == pytest.approx(band, rel=0.08)
+
+
+@pytest.mark.parametrize(("gas", "strength", "micron"), [("Na", 0.961, 0.5892), ("K", 1.0, 0.7667)])
+def test_doublets_hold_their_oscillator_strength(gas, strength, micron):
+    table = alkalis.gas_table(gas)
+    sigma = table.read(slice(None))[:, 13, 12, 0]
+    area = sigma @ (1e4 / table.bins.low - 1e4 / table.bins.high)
+    assert area == pytest.approx(8.853e-13 * strength, rel=0.01)  # pi e^2 / m c^2, in cm
+    assert table.bins.centres[sigma.argmax()] == pytest.approx(micron, abs=1e-4)
+
+
+def test_collisions_match_hitran(real_data):
+    with FortranFile(real_data / "transit/opacity/exocia_hitran12_200-3800K.tab") as file:
+        temperatures, values = file.read_reals("f8"), file.read_reals("f4").reshape(1501, 25, 9)
+    for pair, index in (("H2-H2", 2), ("H2-He", 3)):
+        wavelengths, nodes, ours = builtin.collision_table(pair)
+        theirs = np.interp(1000, temperatures, values[420, :, index]) / 2.6868e19**2
+        assert np.interp(1e4 / 4200, wavelengths, ours[:, nodes == 1000][:, 0]) == pytest.approx(
+            theirs, rel=0.2
+        )
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    """ExoMol's layout on this machine: a sound H2O, a web page for CO, and nothing else."""
+    for gas in ("H2O", "CO"):
+        (tmp_path / "site" / exomol.FILES[gas]).parent.mkdir(parents=True)
+    write_hdf5(tmp_path / "site" / exomol.FILES["H2O"], sampled=True)
+    (tmp_path / "site" / exomol.FILES["CO"]).write_text("<html>Down for repair</html>")
+    requests = []
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            requests.append(self.path)
+
+    handler = partial(Handler, directory=tmp_path / "site")
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", requests
+        server.shutdown()
+
+
+def test_downloads_keep_only_sound_files_and_fetch_each_once(mirror, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (url, requests), folder = mirror, tmp_path / "tables"
+
+    def download(gases):
+        with pytest.raises(SystemExit):
+            main(["opacity", "download", "--url", url, "--out", str(folder), "--gases", gases])
+        return "".join(capsys.readouterr())
+
+    assert "is not the expected file" in download("H2O,CO")
+    assert "404" in download("H2O,CH4")
+    assert f"--opacity {folder}" in download("h2o")
+    assert len(requests) == 3
+    assert len(list(folder.iterdir())) == 1
+    assert "H2O from tables" in Opacities.load(["H2O"], folder).describe()
