@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -28,6 +29,7 @@ from retrieval.tables.table import Table, keys
 
 Source: TypeAlias = Table | pd.DataFrame | PathLike
 
+_CELLS_PER_BLOCK = 2**22
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
@@ -126,8 +128,14 @@ def _numbers(
             column.cast(TEXT if TEXT in kinds else pa.float64(), safe=False) for column in cells
         ]
 
-    def place(index: int) -> str:
+    def place(first: int, index: int) -> str:
         column, row = divmod(index, len(lines))
-        return f"{sheet.source}, row {lines[row]}, column '{names[column]}'"
+        return f"{sheet.source}, row {lines[row]}, column '{names[first + column]}'"
 
-    return to_numbers(pa.concat_arrays(cells), sheet.mark, place).reshape(len(cells), -1)
+    result = np.empty((len(cells), len(lines)))
+    step = max(1, _CELLS_PER_BLOCK // len(lines))
+    for first in range(0, len(cells), step):
+        block = pa.concat_arrays(cells[first : first + step])
+        numbers = to_numbers(block, sheet.mark, partial(place, first))
+        result[first : first + step] = numbers.reshape(-1, len(lines))
+    return result

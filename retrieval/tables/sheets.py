@@ -1,10 +1,10 @@
 """From a file to named columns of cells, with titles, notes and empty rows removed."""
 
 import csv
-import io
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -148,17 +148,19 @@ def _read_workbook(file: Path, wanted: str, names: Sequence[str]) -> list[Sheet 
 
 
 def _as_rows(rows: Iterable[list[str]]) -> pa.Array:
-    return pa.array(rows, pa.large_list(TEXT))
+    """A few at a time, since a Python string takes five times the memory of its text."""
+    rows, kind = iter(rows), pa.large_list(TEXT)
+    batches = iter(lambda: list(islice(rows, 256)), [])
+    return pa.chunked_array([pa.array(batch, kind) for batch in batches], kind).combine_chunks()
 
 
 def _read_text(file: Path) -> pa.Array:
     try:
-        text = file.read_text(encoding="utf-8-sig")
+        lines = file.read_text(encoding="utf-8-sig").split("\n")
     except UnicodeDecodeError as error:
         raise InputError(
             f"{file} is not UTF-8 text. Save it as 'CSV UTF-8', xlsx, Parquet or npz."
         ) from error
-    lines = text.split("\n")
     # Of the comments on top, only the last can be a header, as numpy.savetxt writes it.
     comments = next((n for n, line in enumerate(lines) if not re.match(r"#[ A-Za-z]", line)), 0)
     if comments:
@@ -167,8 +169,8 @@ def _read_text(file: Path) -> pa.Array:
         separator = _separator([line for line in lines if line.strip()])
         if separator == " ":
             lines = [line.strip() for line in lines]
-        if '"' in text or separator == " ":
-            return _as_rows(_split(io.StringIO("\n".join(lines)), separator))
+        if separator == " " or any('"' in line for line in lines):
+            return _as_rows(_split((line + "\n" for line in lines), separator))
     except csv.Error as error:
         raise InputError(f"{file} is not a readable table ({error}). Check its quotes.") from error
     return pc.split_pattern(pa.array(lines, TEXT), separator)
@@ -192,10 +194,11 @@ def _separator(lines: list[str]) -> str:
 
 def _sheet_from_rows(rows: pa.Array, source: str, names: Sequence[str]) -> Sheet | None:
     cells = pc.utf8_trim_whitespace(rows.flatten())
-    starts = rows.offsets.to_numpy()
+    starts = np.array(rows.offsets)
+    del rows  # as large as the file
     lengths = np.diff(starts)
-    is_filled = pc.not_equal(cells, "").to_numpy(zero_copy_only=False)
-    filled = np.diff(np.concatenate([[0], is_filled.cumsum()])[starts])
+    is_blank = pc.equal(cells, "").to_numpy(zero_copy_only=False)
+    filled = lengths - np.diff(np.searchsorted(np.flatnonzero(is_blank), starts))
 
     def row(index: int | np.integer) -> list[str]:
         return cells[starts[index] : starts[index + 1]].to_pylist()
@@ -241,15 +244,15 @@ def _sheet_from_rows(rows: pa.Array, source: str, names: Sequence[str]) -> Sheet
     while not header[-1]:
         header.pop()
 
-    position = np.arange(len(header))[:, None]
-    index = pa.array((starts[body] + position).ravel(), mask=(position >= lengths[body]).ravel())
-    by_column = cells.take(index).fill_null("")
-    columns = [by_column.slice(n * len(body), len(body)) for n in range(len(header))]
+    firsts, sizes = starts[body], lengths[body]
+    columns = [
+        cells.take(pa.array(firsts + n, mask=n >= sizes)).fill_null("") for n in range(len(header))
+    ]
     kept = [n for n, name in enumerate(header) if name or any(as_text(columns[n]))]
     return Sheet(
         source,
         [header[n] for n in kept],
         [columns[n] for n in kept],
         body + 1,
-        decimal_mark(by_column),
+        decimal_mark(cells[starts[body[0]] :]),
     )

@@ -60,9 +60,9 @@ def test_each_format_reduces_to_the_same_distribution(tmp_path, name, write):
     table = open_table(tmp_path / name)
     assert table.gas == "H2O"
     np.testing.assert_allclose(table.pressures, PRESSURES, rtol=1e-6)
-    fine = np.repeat(K.transpose(2, 1, 0, 3), 2000, axis=3) ** 0.25
+    fine = np.repeat(K.transpose(2, 1, 0, 3), 2000, axis=3) ** 0.125
     shares = np.split(fine, np.round(20_000 * WEIGHTS.cumsum()[:-1]).astype(int), axis=3)
-    expected = np.stack([share.mean(3) ** 4 for share in shares], axis=3)
+    expected = np.stack([share.mean(3) ** 8 for share in shares], axis=3)
     np.testing.assert_allclose(reduce_table(table, BINS), expected, rtol=2e-3)
 
 
