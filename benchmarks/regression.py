@@ -14,14 +14,15 @@ def _normal(*shapes: tuple[int, int]) -> list[np.ndarray]:
     return [random.standard_normal(shape, np.float32) for shape in shapes]
 
 
-def our_regulariser(batch: int, calls: int, wait_for_each: bool) -> Round:
+def our_regulariser(batch: int, calls: int, calling: str) -> Round:
     import jax
 
     import fdiv
 
+    jax.config.update("jax_cpu_enable_async_dispatch", calling != "synchronous")
     x, y = jax.device_put(_normal((batch, _TARGETS), (batch, _TARGETS)))
     function = jax.jit(jax.value_and_grad(fdiv.divergence))
-    if wait_for_each:
+    if calling != "queued":
         return repeated(lambda: function(x, y)[1].block_until_ready(), calls, id)
     return repeated(lambda: function(x, y), calls, jax.block_until_ready)
 
@@ -85,10 +86,10 @@ def sklearn_pls(rows: int, channels: int) -> Round:
     return once(partial(lambda: [tuned(labels) for labels in y.T]))
 
 
-def _regulariser(batch: int, calls: int, wait_for_each: bool = False) -> Case:
+def _regulariser(batch: int, calls: int, calling: str = "queued") -> Case:
     return Case(
-        f"regulariser, b = {batch}" + ", waiting for each call" * wait_for_each,
-        partial(our_regulariser, batch, calls, wait_for_each),
+        f"regulariser, b = {batch}, {calling}",
+        partial(our_regulariser, batch, calls, calling),
         partial(pytorch_regulariser, batch, calls),
         rounds=15,
     )
@@ -113,10 +114,11 @@ def _pls(rows: int, channels: int) -> Case:
 
 def cases() -> list[Case]:
     return [
-        _regulariser(16, 2000),
-        _regulariser(16, 2000, wait_for_each=True),
-        _regulariser(256, 200),
-        _regulariser(256, 200, wait_for_each=True),
+        *(
+            _regulariser(batch, calls, calling)
+            for batch, calls in ((16, 2000), (256, 200))
+            for calling in ("queued", "synchronous", "awaited")
+        ),
         _regulariser(2048, 3),
         _step(16, 6094),
         _step(16, 6094, dropout=0.05),

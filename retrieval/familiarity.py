@@ -15,7 +15,7 @@ _EXPLAINED_VARIANCE = 0.9999
 _MOST_COMPONENTS = 50
 _MOST_ROWS = 5000
 _FOLDS = 5
-_MARGIN = 1.3
+_MARGIN = 1.5
 # Differences of normalised spectra below this are rounding, even among noise-free ones.
 _ROUNDING = 1e-4
 
@@ -30,7 +30,8 @@ class Subspace:
 
     @classmethod
     def fit(cls, features: np.ndarray) -> Self:
-        centre = features.mean(0)
+        # Medians, since one blank spectrum has a log brightness far from all the others.
+        centre = np.concatenate([np.median(features[:, :2], 0), features[:, 2:].mean(0)])
         shapes = (features - centre)[:, 2:]
         wide = shapes.shape[1] > len(shapes)
         energy, vectors = np.linalg.eigh(shapes @ shapes.T if wide else shapes.T @ shapes)
@@ -83,7 +84,8 @@ class Familiarity:
         # Brightness and offset vary with how a sample was presented, so only a gross change counts.
         used = [TRANSFORMS[name] for name in transforms]
         ignored = [all(t.ignores_gain for t in used), all(t.ignores_offset for t in used)]
-        gross = np.where(ignored, np.inf, _MARGIN * distances[:, :2].max(0) + _ROUNDING)
+        extremes = np.quantile(distances[:, :2], 0.99, axis=0, method="nearest")
+        gross = np.where(ignored, np.inf, _MARGIN * extremes + _ROUNDING)
         usual = np.quantile(distances[:, 2:], 0.9, axis=0).clip(_ROUNDING)
         worst = (distances[:, 2:] / usual).max(1)
         (bound,) = conformal_quantiles(worst, groups, np.array([1 - _FALSE_ALARMS]))

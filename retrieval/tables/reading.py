@@ -24,13 +24,12 @@ from retrieval.tables.channels import (
 from retrieval.tables.labels import join_labels
 from retrieval.tables.npz import read_npz
 from retrieval.tables.numbers import to_numbers
-from retrieval.tables.sheets import TEXT, Sheet, as_text, read_sheet
-from retrieval.tables.table import Table, keys
+from retrieval.tables.sheets import TEXT, Sheet, as_text, read_sheet, refuse_summary
+from retrieval.tables.table import Table
 
 Source: TypeAlias = Table | pd.DataFrame | PathLike
 
 _CELLS_PER_BLOCK = 2**22
-_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 def read_table(
@@ -93,11 +92,8 @@ def _table(sheet: Sheet, targets: Sequence[str]) -> Table:
         columns.columns = pd.Index([names[n] for n in others], dtype="str")
         unit = channels.unit
     table = Table.from_arrays(spectra, channels.centres, columns, unit=unit, source=sheet.source)
-    if len(table) > 2 and len(columns.columns) and keys(columns.iloc[-1:, 0])[0] in _SUMMARIES:
-        raise InputError(
-            f"{table.place(-1)}: '{columns.iloc[-1, 0]}' looks like a summary of the other "
-            "spectra. Remove it, or rename it if it is a sample."
-        )
+    if len(table) > 2 and len(columns.columns):
+        refuse_summary(str(columns.iloc[-1, 0]), table.place(-1))
     # A mistyped wavelength turns its channel into a label.
     among = [names[n] for n in others if channels.positions[0] < n < channels.positions[-1]]
     notes = (f"Not read as channels, though among them: {listing(among)}",) if among else ()

@@ -19,6 +19,7 @@ from retrieval.tables.numbers import decimal_mark, to_numbers
 TEXT = pa.large_string()
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _SEPARATORS = "\t;|, "
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 _NUMBER = re.compile(r"\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*")
 
 
@@ -41,13 +42,13 @@ class Sheet:
     mark: str | None = "."
 
     def find(self, *names: str) -> str | None:
-        """The header's spelling of the first of these names that it has, in any letter case."""
-        present = {name.casefold() for name in self.header}
-        found = next((name for name in names if name.strip().casefold() in present), None)
-        return found and find_name(found, self.header, f"column of {self.source}")
+        """The header's spelling of the first of these names that it has, however it is spaced."""
+        present = {snake_case(name): name for name in self.header}
+        return next((present[key] for key in map(snake_case, names) if key in present), None)
 
     def cells(self, name: str) -> pa.Array:
-        spelled = find_name(name, self.header, f"column of {self.source}")
+        spelled = name if name in self.header else self.find(name) or name
+        spelled = find_name(spelled, self.header, f"column of {self.source}")
         return self.columns[self.header.index(spelled)]
 
     def numbers(self, name: str) -> np.ndarray:
@@ -56,6 +57,18 @@ class Sheet:
 
     def place(self, row: int) -> str:
         return f"{self.source}, row {self.lines[row]}"
+
+
+def snake_case(name: str) -> str:
+    return "_".join(re.split(r"[\s_-]+", name.strip().casefold()))
+
+
+def refuse_summary(name: str, place: str) -> None:
+    """A spreadsheet's last row or column often adds up the others."""
+    if name.casefold() in _SUMMARIES:
+        raise InputError(
+            f"{place}: '{name}' looks like a summary of the others. Remove it, or else rename it."
+        )
 
 
 def file_of(path: Path) -> Path:

@@ -35,6 +35,7 @@ _HEADER_NAMES = [
     for name in ("wavelength", "wave", "wl", "lambda", "centre", "center")
     for unit in ("", "_um", "_nm", " (um)", " (µm)", " (nm)")
 ]
+_MAYBE_WIDTH = r"width|size|delta|fwhm|^d_?[wl]|^(wave|wl|lambda).*(err|unc)"
 _ROLES = {
     "centre": rf"(central )?{_WAVE}|({_WAVE} )?cent(re|er)",
     "width": rf"({_WAVE} )?(full )?width",
@@ -82,6 +83,9 @@ def _columns(sheet: Sheet) -> dict[str, np.ndarray]:
         for role, pattern in _ROLES.items():
             if re.fullmatch(pattern, " ".join(words).strip()):
                 names[role] = name
+    unread = [name for name in sheet.header if re.search(_MAYBE_WIDTH, name, re.IGNORECASE)]
+    if unread and names.keys() == {"centre"} and unread != [names["centre"]]:
+        raise InputError(f"{sheet.source}: rename '{unread[-1]}' to width or half_width, as it is.")
     common = unit_in(" ".join(names.values()))
     if common and common not in ("Å", "nm", "µm"):
         raise InputError(f"{sheet.source} is in {common}. Give the bins in µm, nm or Å.")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from retrieval.errors import InputError, listing
-from retrieval.tables.sheets import Sheet
+from retrieval.tables.sheets import Sheet, snake_case
 from retrieval.tables.table import keys
 from retrieval.transit.atmosphere import SYSTEM
 from retrieval.transit.forward import AEROSOLS
@@ -78,7 +78,7 @@ def parameters_in(sheet: Sheet, planets: pd.DataFrame | None) -> tuple[pd.DataFr
     require_columns(sheet, rows, SYSTEM)
     others = []
     for name in sheet.header:
-        lower = name.casefold()
+        lower = snake_case(name)
         if lower in AEROSOLS:
             rows[lower] = sheet.numbers(name)
         elif lower.startswith("log_"):
@@ -95,5 +95,6 @@ def parameters_in(sheet: Sheet, planets: pd.DataFrame | None) -> tuple[pd.DataFr
     if (blank := rows.isna()).any(axis=None):
         row = int(blank.any(axis=1).argmax())
         names = listing(rows.columns[blank.iloc[row]])
-        raise InputError(f"{sheet.place(row)}: {names} is blank. For an absent gas, enter -30.")
+        hint = " For an absent gas, enter -30." if names.startswith("log_") else ""
+        raise InputError(f"{sheet.place(row)}: {names} is blank.{hint}")
     return rows, others

@@ -8,7 +8,7 @@ import pandas as pd
 from retrieval.errors import InputError, listing
 from retrieval.files import PathLike
 from retrieval.tables.challenge import equilibrium_temperature, read_systems
-from retrieval.tables.sheets import Sheet, as_text, read_sheet
+from retrieval.tables.sheets import Sheet, as_text, read_sheet, refuse_summary
 from retrieval.transit.atmosphere import SYSTEM
 
 # Round statistics of the Ariel target list of 2024 (Edwards & Tinetti 2022), in the order of
@@ -69,6 +69,7 @@ def read_planets(*sources: pd.DataFrame | PathLike) -> pd.DataFrame:
 
 def systems_in(sheet: Sheet) -> pd.DataFrame:
     """Those of a planet's columns that the sheet has."""
+    refuse_summary(as_text(sheet.columns[0])[-1], sheet.place(-1))
     planets = read_systems(sheet) if sheet.find("planet_mass_kg") else pd.DataFrame()
     for column, names in _NAMES.items():
         if name := sheet.find(*names):

@@ -94,7 +94,8 @@ def test_strange_spectra_are_flagged_and_ordinary_ones_are_not(pls, new_rocks):
 
 @pytest.mark.parametrize(("scheme", "flagged"), [("S", 1), ("total", 0)])
 def test_other_intensity_units_are_flagged_only_where_they_matter(rocks, scheme, flagged):
-    model = retrieval.train(rocks, TARGETS, model="pls", scheme=scheme)
+    one_blank = replace(rocks, spectra=rocks.spectra * (np.arange(200) > 0)[:, None])
+    model = retrieval.train(one_blank, TARGETS, model="pls", scheme=scheme)
     assert model.predict(rocks.spectra / 1000)["unfamiliar"].mean() == pytest.approx(
         flagged, abs=0.05
     )

@@ -109,7 +109,7 @@ def test_planets_without_a_spectrum_are_left_out_and_counted(saved, tmp_path):
     [
         "Planet Name;Star Radius [Rs];Planet Radius [Rjup];Planet Mass [Mjup];"
         "Planet Temperature [K]\nb;1;1,0;1;1244,8",
-        "Name,PLANET_RADIUS,planet_mass,star_radius,star_temperature,planet_distance\n"
+        "Name,PLANET_RADIUS,Planet Mass,star_radius,star_temperature,planet_distance\n"
         "b,1,1,1,5772,0.05",
         "planet_ID,star_radius_m,star_temperature,planet_mass_kg,planet_distance,"
         "planet_surface_gravity\nb,6.957e8,5772,1.898e27,0.05,24.786",
@@ -134,6 +134,7 @@ def test_parameters_can_take_their_systems_from_a_list(saved, model):
     [
         (PLANETS, "row 5: planet_mass is blank"),
         (PLANETS.replace(",,", ",1,"), "row 3: this planet is outside the opacities' 100-2000 K"),
+        (PLANETS + "Mean,1,1,1,1", "looks like a summary"),
         (PLANETS.replace("star_radius", "rs"), "no column star_radius"),
         (PLANETS.replace("planet,", "H2O,"), "give H2O as log_H2O"),
         (",".join(SYSTEM) + ",cloud_cover\n900,1,1,1,0.5", "nothing without log_cloud_pressure"),
@@ -154,6 +155,7 @@ def test_bad_parameters_are_placed(saved, text, message):
         ({"gases": "H2O:1e-9:1e-3"}, "log10"),
         ({"gases": "H2O:-3"}, "H2O:-9:-3"),
         ({"bins": pd.DataFrame({"wavelength": [500, 600, 700]})}, "Check their unit"),
+        ({"bins": pd.DataFrame({"wave": [1, 2, 3], "dwave": 0.1})}, "width or half_width"),
         ({"planets": population(3).assign(star_radius=1e-3)}, "larger than its star"),
     ],
 )
