@@ -15,7 +15,7 @@ def predict(
     from retrieval.files import check_output
     from retrieval.model import load
     from retrieval.tables import read_table, write_csv
-    from retrieval.tables.sheets import file_of
+    from retrieval.tables.formats import file_of
     from retrieval.tables.table import OPACITY_NOTE
 
     check_output(out, model, file_of(table))

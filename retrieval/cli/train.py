@@ -39,7 +39,7 @@ def train(
     from retrieval.files import check_output
     from retrieval.report.tables import error_table
     from retrieval.tables import read_table
-    from retrieval.tables.sheets import file_of
+    from retrieval.tables.formats import file_of
 
     check_output(out, file_of(table), labels and file_of(labels))
     chosen = dict(map(_setting, settings or []))

@@ -9,7 +9,8 @@ import pandas as pd
 from retrieval import constants
 from retrieval.errors import InputError, listing
 from retrieval.files import check_readable
-from retrieval.tables.sheets import Sheet, as_text, read_sheet
+from retrieval.tables.formats import read_sheet
+from retrieval.tables.sheets import Sheet, as_text
 from retrieval.tables.table import Table, keys
 
 _SPECTRA = "SpectralData.hdf5"

@@ -21,10 +21,11 @@ from retrieval.tables.channels import (
     spectra_in_columns,
     unit_in,
 )
+from retrieval.tables.formats import read_sheet
 from retrieval.tables.labels import join_labels
 from retrieval.tables.npz import read_npz
 from retrieval.tables.numbers import to_numbers
-from retrieval.tables.sheets import TEXT, Sheet, as_text, read_sheet, refuse_summary
+from retrieval.tables.sheets import TEXT, Sheet, as_text, refuse_summary
 from retrieval.tables.table import Table
 
 Source: TypeAlias = Table | pd.DataFrame | PathLike

@@ -9,7 +9,8 @@ from retrieval.axes import Axis, Bins
 from retrieval.errors import InputError, listing
 from retrieval.files import PathLike
 from retrieval.tables.channels import FEWEST_CHANNELS, unit_in
-from retrieval.tables.sheets import Sheet, read_sheet
+from retrieval.tables.formats import read_sheet
+from retrieval.tables.sheets import Sheet
 
 MOST_BINS = 20_000
 

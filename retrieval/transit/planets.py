@@ -8,7 +8,8 @@ import pandas as pd
 from retrieval.errors import InputError, listing
 from retrieval.files import PathLike
 from retrieval.tables.challenge import equilibrium_temperature, read_systems
-from retrieval.tables.sheets import Sheet, as_text, read_sheet, refuse_summary
+from retrieval.tables.formats import read_sheet
+from retrieval.tables.sheets import Sheet, as_text, refuse_summary
 from retrieval.transit.atmosphere import SYSTEM
 
 # Round statistics of the Ariel target list of 2024 (Edwards & Tinetti 2022), in the order of

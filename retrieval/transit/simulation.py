@@ -14,7 +14,8 @@ from retrieval.files import PathLike
 from retrieval.progress import progress_bar
 from retrieval.tables import Table, write_tables
 from retrieval.tables.channels import FEWEST_CHANNELS
-from retrieval.tables.sheets import Sheet, read_sheet
+from retrieval.tables.formats import read_sheet
+from retrieval.tables.sheets import Sheet
 from retrieval.tables.table import OPACITY_NOTE
 from retrieval.transit.atmosphere import SYSTEM
 from retrieval.transit.bins import ARIEL, read_bins

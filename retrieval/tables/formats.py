@@ -1,0 +1,135 @@
+"""Reading a sheet from delimited text, a workbook or Parquet."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from retrieval.errors import InputError, find_name, listing
+from retrieval.files import PathLike, check_readable
+from retrieval.tables.headers import sheet_from_rows
+from retrieval.tables.sheets import TEXT, Sheet, sheet_from_frame
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_SEPARATORS = "\t;|, "
+_NUMBER = re.compile(r"\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*")
+
+
+def file_of(path: Path) -> Path:
+    """The file in a path that may name a worksheet, as ``book.xlsx#Sheet2`` does."""
+    book, _, _ = path.name.rpartition("#")
+    return path.with_name(book) if book.lower().endswith(WORKBOOKS) else path
+
+
+def read_sheet(
+    source: pd.DataFrame | PathLike,
+    names: Sequence[str] = (),
+    suits: Callable[[Sheet], bool] | None = None,
+) -> Sheet:
+    """The table in a file or a DataFrame.
+
+    Args:
+        source: text, a workbook, Parquet or a DataFrame.
+        names: some that the header may have, which help to find it.
+        suits: picks among a workbook's sheets; by default, by having one of ``names``.
+    """
+    if isinstance(source, pd.DataFrame):
+        if source.empty:
+            raise InputError("The DataFrame is empty.")
+        return sheet_from_frame(source, "the DataFrame")
+    sheets = _read_sheets(Path(source), names)
+    if len(sheets) > 1:
+        sheets = list(filter(suits or (lambda sheet: bool(sheet.find(*names))), sheets)) or sheets
+    if len(sheets) > 1:
+        choices = listing(f"'{sheet.source}'" for sheet in sheets)
+        raise InputError(f"{source} has several sheets. Name the one to read: {choices}.")
+    return sheets[0]
+
+
+def _read_sheets(path: Path, names: Sequence[str] = ()) -> list[Sheet]:
+    file = file_of(path)
+    check_readable(file)
+    suffix = file.suffix.lower()
+    if suffix in WORKBOOKS:
+        sheets = _read_workbook(file, path.name[len(file.name) + 1 :], names)
+    elif suffix in (".parquet", ".pq"):
+        try:
+            sheets = [sheet_from_frame(pd.read_parquet(file), str(file))]
+        except pa.ArrowException as error:
+            raise InputError(f"{file} is not a readable Parquet file: {error}") from error
+    else:
+        sheets = [sheet_from_rows(_read_text(file), str(file), names)]
+    if not (found := [sheet for sheet in sheets if sheet is not None and len(sheet.lines)]):
+        raise InputError(f"{path} has no table: it needs a header and at least one row under it.")
+    return found
+
+
+def _read_workbook(file: Path, wanted: str, names: Sequence[str]) -> list[Sheet | None]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    def text(cell: object) -> str:
+        return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+    try:
+        book = CalamineWorkbook.from_path(file)
+        titles = [find_name(wanted, book.sheet_names, "sheet")] if wanted else book.sheet_names
+        grids = [
+            book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+            for title in titles
+        ]
+    except CalamineError as error:
+        raise InputError(f"{file} is not a readable workbook: {error}") from error
+    return [
+        sheet_from_rows(_as_rows(list(map(text, row)) for row in grid), f"{file}#{title}", names)
+        for title, grid in zip(titles, grids, strict=True)
+    ]
+
+
+def _as_rows(rows: Iterable[list[str]]) -> pa.Array:
+    """A few at a time, since a Python string takes five times the memory of its text."""
+    rows, kind = iter(rows), pa.large_list(TEXT)
+    batches = iter(lambda: list(islice(rows, 256)), [])
+    return pa.chunked_array([pa.array(batch, kind) for batch in batches], kind).combine_chunks()
+
+
+def _read_text(file: Path) -> pa.Array:
+    try:
+        lines = file.read_text(encoding="utf-8-sig").split("\n")
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{file} is not UTF-8 text. Save it as 'CSV UTF-8', xlsx, Parquet or npz."
+        ) from error
+    # Of the comments on top, only the last can be a header, as numpy.savetxt writes it.
+    comments = next((n for n, line in enumerate(lines) if not re.match(r"#[ A-Za-z]", line)), 0)
+    if comments:
+        lines[:comments] = [""] * (comments - 1) + [lines[comments - 1][1:]]
+    try:
+        separator = _separator([line for line in lines if line.strip()])
+        if separator == " ":
+            lines = [line.strip() for line in lines]
+        if separator == " " or any('"' in line for line in lines):
+            return _as_rows(_split((line + "\n" for line in lines), separator))
+    except csv.Error as error:
+        raise InputError(f"{file} is not a readable table ({error}). Check its quotes.") from error
+    return pc.split_pattern(pa.array(lines, TEXT), separator)
+
+
+def _split(lines: Iterable[str], separator: str) -> Iterable[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _separator(lines: list[str]) -> str:
+    """The one that leaves the most cells that are numbers, which a decimal comma does not."""
+    sample = [line[:20_000] for line in lines[:: max(1, len(lines) // 20)]]
+
+    def numbers(separator: str) -> int:
+        cells = (cell for line in sample for row in _split([line], separator) for cell in row)
+        return sum(_NUMBER.fullmatch(cell) is not None for cell in cells)
+
+    used = [s for s in _SEPARATORS if 2 * sum(s in line for line in sample) >= len(sample)]
+    return max(used, key=numbers, default=",")
