@@ -12,9 +12,9 @@ import pandas as pd
 import typer
 
 import retrieval
+from retrieval.errors import split_names
 from retrieval.scores import score
 from retrieval.splits import group_rows, grouped_folds
-from retrieval.training import split_names
 
 
 def with_foreign_peak(spectra: np.ndarray, random: np.random.Generator) -> np.ndarray:

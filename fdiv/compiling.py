@@ -1,10 +1,11 @@
-"""jax.jit with the XLA settings that suit long chains of elementwise work on a CPU."""
+"""Compiling once, with the XLA settings that suit long chains of elementwise work on a CPU."""
 
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import jax
+import numpy as np
 
 # Other backends ignore both.
 _OPTIONS = {
@@ -20,6 +21,20 @@ def tuned_jit(function: Callable[..., Any], static_argnums: tuple[int, ...]) -> 
     """The jitted function, which cannot be called from inside another jit."""
     options = {name: value for name, value in _OPTIONS.items() if _is_known(name, value)}
     return jax.jit(function, static_argnums=static_argnums, compiler_options=options)
+
+
+def map_blocks(function: Callable[[Any], Any], rows: Any, size: int) -> Any:
+    """Apply a jitted function to a pytree of rows in blocks of one size, so it compiles once.
+
+    The last block is filled with repeats of its own rows. The results are NumPy arrays.
+    """
+    leaves, structure = jax.tree.flatten(rows)
+    count = len(leaves[0])
+    results = []
+    for start in range(0, count, size):
+        block = [np.resize(leaf[start : start + size], (size, *leaf.shape[1:])) for leaf in leaves]
+        results.append(function(jax.tree.unflatten(structure, block)))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 
 @cache

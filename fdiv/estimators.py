@@ -1,7 +1,7 @@
 """The scikit-learn face of the regularised CNN."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from sklearn.utils import check_consistent_length, check_random_state, check_sca
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fdiv.cnn import CNN, Layout, choose_layout
+from fdiv.compiling import map_blocks
 from fdiv.losses import Strengths, regression_loss, regression_score
 from fdiv.training import train
 
@@ -144,12 +145,9 @@ class CNNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         spectra = self._scale(validate_data(self, X, reset=False, dtype=float))
         graph, state = nnx.split(self.network_)
         # One batch shape: a single compilation, and a result that never depends on other rows.
-        shape = (int(np.clip(_VALUES_PER_PREDICTION // spectra.shape[1], 1, 256)), spectra.shape[1])
-        batches = [
-            _apply(graph, state, np.resize(spectra[start : start + shape[0]], shape))
-            for start in range(0, len(spectra), shape[0])
-        ]
-        outputs = np.concatenate(batches)[: len(spectra)].reshape(-1, *np.shape(self.target_mean_))
+        size = int(np.clip(_VALUES_PER_PREDICTION // spectra.shape[1], 1, 256))
+        outputs = map_blocks(partial(_apply, graph, state), spectra, size)
+        outputs = outputs.reshape(-1, *np.shape(self.target_mean_))
         return outputs.astype(float) * self.target_scale_ + self.target_mean_
 
     @property

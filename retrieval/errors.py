@@ -1,4 +1,4 @@
-"""The error for input that its user can put right, and help in wording it."""
+"""The error for input that its user can put right, and help with the names that users type."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -13,6 +13,12 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     texts = [str(name) for name in names]
     more = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + more if texts else "none"
+
+
+def split_names(names: str | Sequence[str]) -> list[str]:
+    """From a list, or from "A,B"."""
+    parts = names.split(",") if isinstance(names, str) else names
+    return [part.strip() for part in parts if part.strip()]
 
 
 def find_name(wanted: str, names: Sequence[str], what: str) -> str:

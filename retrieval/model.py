@@ -14,6 +14,7 @@ from retrieval.pipeline import Pipeline
 from retrieval.preprocessing import SpectrumScaler, TargetScaler
 from retrieval.progress import progress_bar
 from retrieval.regressors import REGRESSORS
+from retrieval.scores import result_columns
 from retrieval.store import read_document, write_document
 from retrieval.tables import Source, Table, read_table
 from retrieval.uncertainty import DEFAULT_LEVEL, Intervals
@@ -137,10 +138,6 @@ class Model:
         # Parts that do not fit together fail here, and not on the user's spectra.
         model.predict(np.arange(len(model.axis)), level=0.5)
         return model
-
-
-def result_columns(targets: tuple[str, ...]) -> list[str]:
-    return [*(name + end for name in targets for end in ("", "_low", "_high")), "unfamiliar"]
 
 
 def load(path: PathLike) -> Model:

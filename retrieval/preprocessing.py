@@ -6,6 +6,7 @@ spectrum, M adds its mean and deviation as features, and L trains on log abundan
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import jax
@@ -13,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from fdiv.compiling import map_blocks
 from retrieval.errors import InputError, find_name
 
 _VALUES_PER_BLOCK = 2**16
@@ -106,14 +108,10 @@ def _transform_block(function: Callable[[Array], Array], block: Array) -> Array:
 
 def map_spectra(function: Callable[[Array], Array], spectra: np.ndarray) -> np.ndarray:
     """Apply a transform of one spectrum to each row, in float64 and with one compilation."""
-    shape = (max(1, _VALUES_PER_BLOCK // spectra.shape[1]), spectra.shape[1])
+    size = max(1, _VALUES_PER_BLOCK // spectra.shape[1])
     # On the CPU, because a TPU has no float64.
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-        blocks = [
-            _transform_block(function, np.resize(spectra[start : start + shape[0]], shape))
-            for start in range(0, len(spectra), shape[0])
-        ]
-        return np.concatenate(blocks)[: len(spectra)]
+        return map_blocks(partial(_transform_block, function), spectra, size)
 
 
 def _spread(values: np.ndarray) -> np.ndarray:

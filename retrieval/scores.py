@@ -5,6 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+_ENDINGS = ("", "_low", "_high")
+
+
+def result_columns(targets: Sequence[str]) -> list[str]:
+    return [*(name + end for name in targets for end in _ENDINGS), "unfamiliar"]
+
+
+def estimates(result: pd.DataFrame, targets: Sequence[str]) -> np.ndarray:
+    """(3, rows, targets): the values, low ends and high ends in what a model predicted."""
+    return np.array([result[[name + end for name in targets]] for end in _ENDINGS])
+
 
 def errors(labels: np.ndarray, predictions: np.ndarray, targets: Sequence[str]) -> pd.DataFrame:
     """For each target, its number of known labels and the errors on them."""
@@ -21,8 +32,6 @@ def errors(labels: np.ndarray, predictions: np.ndarray, targets: Sequence[str]) 
 
 def score(labels: np.ndarray, result: pd.DataFrame, targets: Sequence[str]) -> pd.DataFrame:
     """The :func:`errors` of what a model predicted, and the ``coverage`` of its intervals."""
-    value, low, high = (
-        result[[name + end for name in targets]].to_numpy() for end in ("", "_low", "_high")
-    )
+    value, low, high = estimates(result, targets)
     scores = errors(labels, value, targets)
     return scores.assign(coverage=((low <= labels) & (labels <= high)).sum(0) / scores["rows"])

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from retrieval.errors import InputError, listing
+from retrieval.errors import InputError, listing, split_names
 from retrieval.familiarity import Familiarity
 from retrieval.files import PathLike
-from retrieval.model import Model, result_columns
+from retrieval.model import Model
 from retrieval.pipeline import Pipeline
 from retrieval.preprocessing import TRANSFORMS, find_scheme, is_abundance, target_conversions
 from retrieval.progress import progress_bar
 from retrieval.regressors import model_name, regressor
-from retrieval.scores import errors
+from retrieval.scores import errors, result_columns
 from retrieval.splits import Grouping, group_rows, grouped_folds
 from retrieval.tables import Source, Table, read_table
 from retrieval.uncertainty import Intervals
@@ -117,11 +117,6 @@ def train(
         errors(values, held_out, names),
         notes,
     )
-
-
-def split_names(names: str | Sequence[str]) -> list[str]:
-    parts = names.split(",") if isinstance(names, str) else names
-    return [part.strip() for part in parts if part.strip()]
 
 
 def _checked_settings(name: str, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from retrieval.cli.output import print_table
-from retrieval.errors import InputError
+from retrieval.errors import InputError, split_names
 
 
 def train(
@@ -43,7 +43,7 @@ def train(
 
     check_output(out, file_of(table), labels and file_of(labels))
     chosen = dict(map(_setting, settings or []))
-    spectra = read_table(table, labels, targets=training.split_names(targets))
+    spectra = read_table(table, labels, targets=split_names(targets))
     fit = partial(training.train, spectra, targets, group=group, scheme=scheme, log=log, seed=seed)
     fitted = fit(model=model, settings=chosen)
     fitted.save(out)

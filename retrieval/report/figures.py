@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from retrieval.scores import estimates
 from retrieval.tables import Table
 
 _BLUE, _ORANGE, _GREY = "#1f6fb2", "#d95f02", "#777777"
@@ -33,8 +34,9 @@ def parity_figure(
     rows = -(-len(targets) // columns)
     figure = Figure(figsize=(2.75 * columns, 2.75 * rows + 0.7), layout="constrained")
     panels = figure.subplots(rows, columns, squeeze=False).ravel()
-    for panel, label, name in zip(panels, labels.T, targets, strict=False):
-        value, low, high = predictions[[name, f"{name}_low", f"{name}_high"]].to_numpy().T
+    by_target = np.moveaxis(estimates(predictions, targets), 2, 0)
+    for panel, label, name, estimate in zip(panels, labels.T, targets, by_target, strict=False):
+        value, low, high = estimate
         inside, outside = (low <= label) & (label <= high), (label < low) | (high < label)
         for shown, colour, legend in (
             (inside, _BLUE, "interval holds the label"),

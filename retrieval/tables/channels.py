@@ -90,9 +90,9 @@ def _centres(numbers: list[str]) -> np.ndarray:
             (mark in number) or (number.isdigit() and len(number) == 3) for number in numbers
         )
         if proven and all(map(grouped.fullmatch, numbers)):
-            plain = np.array([float(n.replace(other, "").replace(mark, ".")) for n in numbers])
-            if _roughness(plain) <= _roughness(_last_mark_decimal(numbers)):
-                return plain
+            centres = np.array([float(n.replace(other, "").replace(mark, ".")) for n in numbers])
+            if _roughness(centres) <= _roughness(_last_mark_decimal(numbers)):
+                return centres
     return _last_mark_decimal(numbers)
 
 
@@ -129,12 +129,14 @@ def spectra_in_columns(sheet: Sheet, labels: Sequence[str]) -> bool:
     across = next(iter(find_channels(sheet.header, labels)), None)
     if across is not None and across.positions[0] == 0:
         return False
+    names_axis = _AXIS_NAME.match(corner) or unit_named(corner.strip("()[]"))
+    beside = across is not None and across.ordered and len(sheet.header) - len(across.positions) > 1
+    if beside and not names_axis:
+        return False  # labels stand beside the channels, so the long first column need not be read
     down = next(iter(find_channels(as_text(sheet.columns[0]), labels)), None)
-    if _AXIS_NAME.match(corner) or unit_named(corner.strip("()[]")):
+    if names_axis:
         # Unless it is a label, such as "energy", in front of the channels.
         return across is None or (down is not None and down.ordered and corner not in labels)
-    if across is not None and across.ordered and len(sheet.header) - len(across.positions) > 1:
-        return False  # labels stand beside the channels
     if down is None or not down.ordered or (down.prefix and not names_samples(corner)):
         return False
     labelled = len(down.positions) < len(sheet.lines)

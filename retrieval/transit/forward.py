@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple, Self
 
 import jax
@@ -13,7 +13,7 @@ import pandas as pd
 from jax import Array, lax
 from numpy.typing import ArrayLike
 
-from fdiv.compiling import tuned_jit
+from fdiv.compiling import map_blocks, tuned_jit
 from retrieval import constants
 from retrieval.axes import Bins
 from retrieval.errors import InputError, listing
@@ -197,16 +197,10 @@ class ForwardModel:
             InputError: if a planet has no spectrum, saying why.
         """
         arrays = _numeric(parameters)
-        shape = arrays["temperature"].shape if "temperature" in arrays else ()
+        shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
         flat = {name: array.ravel() for name, array in arrays.items()}
-        count = math.prod(shape)
-        run = tuned_jit(_transits, ())
-        size = 1 if count == 1 else _BLOCK
-        blocks = [
-            run(self, {name: np.resize(v[start : start + size], size) for name, v in flat.items()})
-            for start in range(0, count, size)
-        ]
-        excess, problems = (np.concatenate(parts)[:count] for parts in zip(*blocks, strict=True))
+        size = 1 if math.prod(shape) == 1 else _BLOCK
+        excess, problems = map_blocks(partial(tuned_jit(_transits, ()), self), flat, size)
         if problems.any():
             row = int(problems.astype(bool).argmax())
             raise InputError(f"The planet at index {row} {self.explain(problems[row])}.")

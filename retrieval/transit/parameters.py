@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from retrieval.errors import InputError, listing
+from retrieval.errors import InputError, listing, split_names
 from retrieval.tables.sheets import Sheet, snake_case
 from retrieval.tables.table import keys
 from retrieval.transit.atmosphere import SYSTEM
@@ -25,8 +25,7 @@ def gas_ranges(gases: str | Sequence[str] | Ranges | None) -> Ranges:
     if gases is None:
         return PAPER_RANGES
     if not isinstance(gases, Mapping):
-        names = filter(None, map(str.strip, gases.split(",") if isinstance(gases, str) else gases))
-        gases = dict(map(_gas_range, names))
+        gases = dict(map(_gas_range, split_names(gases)))
     for gas, (low, high) in gases.items():
         if not -np.inf < low <= high:
             raise InputError(
