@@ -63,7 +63,7 @@ def _read_sheets(path: Path, names: Sequence[str] = ()) -> list[Sheet]:
         except pa.ArrowException as error:
             raise InputError(f"{file} is not a readable Parquet file: {error}") from error
     else:
-        sheets = [sheet_from_rows(_read_text(file), str(file), names)]
+        sheets = [sheet_from_rows(_read_text(file, names), str(file), names)]
     if not (found := [sheet for sheet in sheets if sheet is not None and len(sheet.lines)]):
         raise InputError(f"{path} has no table: it needs a header and at least one row under it.")
     return found
@@ -97,7 +97,7 @@ def _as_rows(rows: Iterable[list[str]]) -> pa.Array:
     return pa.chunked_array([pa.array(batch, kind) for batch in batches], kind).combine_chunks()
 
 
-def _read_text(file: Path) -> pa.Array:
+def _read_text(file: Path, names: Sequence[str]) -> pa.Array:
     try:
         lines = file.read_text(encoding="utf-8-sig").split("\n")
     except UnicodeDecodeError as error:
@@ -110,6 +110,8 @@ def _read_text(file: Path) -> pa.Array:
         lines[:comments] = [""] * (comments - 1) + [lines[comments - 1][1:]]
     try:
         separator = _separator([line for line in lines if line.strip()])
+        if separator == "," and _is_lone_column(lines, names):
+            separator = ";"
         if separator == " ":
             lines = [line.strip() for line in lines]
         if separator == " " or any('"' in line for line in lines):
@@ -117,6 +119,15 @@ def _read_text(file: Path) -> pa.Array:
     except csv.Error as error:
         raise InputError(f"{file} is not a readable table ({error}). Check its quotes.") from error
     return pc.split_pattern(pa.array(lines, TEXT), separator)
+
+
+def _is_lone_column(lines: list[str], names: Sequence[str]) -> bool:
+    """Whether a wanted name stands alone above plain numbers, whose commas are then decimal."""
+    wanted = {name.strip().casefold() for name in names}
+    tops = [n for n, line in enumerate(lines[:50]) if line.strip(' "').casefold() in wanted]
+    return bool(tops) and all(
+        "," not in line or _NUMBER.fullmatch(line) for line in lines[tops[-1] + 1 :]
+    )
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterable[list[str]]:

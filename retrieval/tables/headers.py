@@ -27,10 +27,14 @@ def sheet_from_rows(rows: pa.Array, source: str, names: Sequence[str]) -> Sheet 
     wanted = {name.strip().casefold() for name in names}
     naming = [i for i in np.flatnonzero(filled)[:50] if wanted & set(map(str.casefold, row(i)))]
     if naming and filled[naming[-1]] == 1:
-        # In a lone column an empty row is a missing label, and a comma a decimal mark.
+        # In a lone column an empty row is a missing label.
         body = np.arange(naming[-1], np.flatnonzero(filled)[-1] + 1)
-        name, *values = (",".join(filter(None, row(index))) for index in body)
-        return Sheet(source, [name], [pa.array(values, TEXT)], body[1:] + 1, None)
+        column = [bool(cell) for cell in row(body[0])].index(True)
+        if not any(any(row(i)[:column] + row(i)[column + 1 :]) for i in body):
+            name, *values = ("".join(row(index)) for index in body)
+            return Sheet(source, [name], [pa.array(values, TEXT)], body[1:] + 1, None)
+        filled[body[0]] = 2  # the other column has no name, as when pandas or R saves row names
+        candidates = np.flatnonzero(filled >= 2)
     if len(candidates) < 2:
         return None
     # Titles and notes above the header are much narrower than the table.

@@ -73,6 +73,15 @@ def _key_columns(
             f"No sample of {table.source} ({listing(best[0], 3)}) is in the labels' column "
             f"'{best[1].name}' ({listing(best[1], 3)}). Use the same names in both files."
         )
+    for nameless, other in (best, best[::-1]):
+        numbers = keys(nameless)
+        counts_rows = np.array_equal(numbers, np.arange(len(numbers)).astype(str))
+        # Rows numbered from 0 against samples numbered from 1 would shift every label.
+        if counts_rows and other.name and not nameless.name and "0" not in keys(other):
+            raise InputError(
+                f"One file numbers its rows from 0, and the other has the column '{other.name}'. "
+                f"Give both that column, or remove the row numbers to match them in order."
+            )
     return best
 
 

@@ -203,6 +203,27 @@ def test_a_single_column_of_labels_keeps_its_blanks_in_place(saved):
     np.testing.assert_array_equal(table.labels(["TiO2"])[:, 0], [1.25, np.nan, 0.5])
 
 
+@pytest.mark.parametrize(
+    ("spectra", "labels"),
+    [
+        (",7,8,9\n0,1,2,3\n1,4,5,6\n2,7,8,8", "sample,fat\n1,10\n2,20\n3,30"),
+        ("sample,7,8,9\n1,1,2,3\n2,4,5,6\n3,7,8,8", ",fat\n0,10\n1,20\n2,30"),
+    ],
+)
+def test_saved_row_numbers_are_not_taken_for_sample_numbers(saved, spectra, labels):
+    with pytest.raises(InputError, match="numbers its rows from 0"):
+        read_table(saved(spectra), saved(labels, "l.csv"), targets=["fat"])
+
+
+@pytest.mark.parametrize(
+    "labels", [",fat\n0,10\n1,20\n2,30", '"fat"\n"1",10\n"2",20\n"3",30', "fat\n10,0\n20,0\n30,0"]
+)
+def test_row_numbers_before_a_single_label_are_not_part_of_it(saved, labels):
+    spectra = saved("7,8,9\n1,2,3\n4,5,6\n7,8,8")
+    table = read_table(spectra, saved(labels, "l.csv"), targets=["fat"])
+    assert table.labels(["fat"])[:, 0].tolist() == [10, 20, 30]
+
+
 def test_spectra_without_a_row_of_labels_are_counted(saved):
     table = read_table(saved(UNLABELLED), saved("id,fat\nc,9\n", "l.csv"), targets=["fat"])
     np.testing.assert_array_equal(table.labels(["fat"])[:, 0], [np.nan, np.nan, 9])
