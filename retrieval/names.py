@@ -33,9 +33,9 @@ def split_names(names: str | Sequence[str]) -> list[str]:
 
 def find_name(wanted: str, names: Sequence[str], what: str) -> str:
     """The name meant: the exact one, or else the only one that is :func:`plain` alike."""
-    wanted = wanted.strip()
+    wanted, key = wanted.strip(), plain(wanted)
     matches = [name for name in names if name == wanted] or [
-        name for name in names if plain(name) == plain(wanted)
+        name for name in names if plain(name) == key
     ]
     if len(matches) == 1:
         return matches[0]

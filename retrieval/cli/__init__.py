@@ -62,8 +62,8 @@ def main(arguments: list[str] | None = None) -> None:
 
 def program() -> None:
     """:func:`main`, with the settings that suit a process of its own."""
-    # The libraries' imports make a million lasting objects. Searching those for garbage, while
-    # they load and again at the exit, would take a third of a short command's time.
+    # The libraries' imports make many lasting objects, which need not be searched for garbage
+    # while they load and again at the exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     # As for Ctrl-C, so that a job scheduler's kill leaves no temporary file.

@@ -1,11 +1,13 @@
 """The likelihood of an observation, as a function on the unit cube of its priors."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from jax.scipy.special import logsumexp
 
 from retrieval.transit.atmosphere import radius_ratio
 from retrieval.transit.forward import ForwardModel
@@ -18,6 +20,14 @@ _SKETCH_ERROR = 0.005
 _STEP_ERROR = 0.03  # as a share of its length
 # Any other number of points leaves a remainder, for which the model is compiled again.
 BATCH = 20
+# Cells even in the logarithm, each narrower than the noise's posterior for up to 2000 points.
+_NOISE_CELLS = 512
+_NOISE_RANGE = 1e4  # of the cells' widths, under a uniform prior
+
+
+def apparent_radius(depth: Array, star_radius: Array) -> Array:
+    """In Jupiters, of the disc that makes a depth in ppm."""
+    return jnp.sqrt(1e-6 * depth) / radius_ratio(1.0, star_radius)
 
 
 class Evaluation(NamedTuple):
@@ -76,18 +86,18 @@ class Likelihood:
         values = self.values(cube)
         shifted, variance = self._data(values)
 
-        def apparent_radius(depths: Array) -> Array:
+        def mean_radius(depths: Array) -> Array:
             mean = jnp.maximum(jnp.average(depths, weights=1 / variance), 1e-3)
-            return jnp.sqrt(1e-6 * mean) / radius_ratio(1.0, values["star_radius"])
+            return apparent_radius(mean, values["star_radius"])
 
         if "planet_radius" in self.free:
             axis, prior = self.free.index("planet_radius"), self.priors["planet_radius"]
-            seen = apparent_radius(shifted)
+            seen = mean_radius(shifted)
             jeans = self.model.atmosphere(self._physical(values | {"planet_radius": seen})).jeans
             guess = seen / (1 + _USUAL_HEIGHT / jeans)
             sketched = self.spectrum(values | {"planet_radius": guess}, self.sketch)
             # 1 / radius falls by the same step for each scale height, whatever the radius.
-            matching = 1 / (1 / guess + 1 / seen - 1 / apparent_radius(sketched))
+            matching = 1 / (1 / guess + 1 / seen - 1 / mean_radius(sketched))
             middle = (jnp.where(sketched[0] > 0, matching, guess) - prior.first) / (
                 prior.second - prior.first
             )
@@ -97,6 +107,11 @@ class Likelihood:
         terms = (shifted - spectrum) ** 2 / variance + jnp.log(2 * jnp.pi * variance)
         log_likelihood = jnp.where(spectrum[0] > 0, -terms.sum() / 2, -jnp.inf)
         return Evaluation(values, spectrum, log_likelihood, cube)
+
+    def without(self, gas: str) -> Self:
+        """With that gas absent. Its axis stays, idle, so nothing is recompiled."""
+        absent = jax.tree.map(lambda end: 0 * end - 30, self.priors[name := f"log_{gas}"])
+        return replace(self, priors=self.priors | {name: absent})
 
     def values(self, shares: Array) -> dict[str, Array]:
         """All parameters, where the free ones have these shares of their priors below them."""
@@ -116,17 +131,13 @@ class Likelihood:
         """
         values, prior = self.values(cube), self.priors["planet_radius"]
         (shifted, variance), span = self._data(values), prior.second - prior.first
-
-        def apparent_radius(depths: Array) -> Array:
-            return jnp.sqrt(1e-6 * depths) / radius_ratio(1.0, values["star_radius"])
-
         level = jnp.maximum(self.depth.mean(), 1.0)
         rough = jnp.sqrt(1 / (1 / variance).sum() + _SKETCH_ERROR**2 * self.depth.var())
-        rough *= apparent_radius(level) / (2 * level * span)
+        rough *= apparent_radius(level, values["star_radius"]) / (2 * level * span)
         if middle is None:
             return jnp.full_like(rough, 0.5), rough
         depths, radius = jnp.maximum(middle.spectrum, 1.0), middle.parameters["planet_radius"]
-        slopes = 2 * span * depths * apparent_radius(depths) / radius**2
+        slopes = 2 * span * depths * apparent_radius(depths, values["star_radius"]) / radius**2
         precision = (slopes**2 / variance).sum()
         step = (slopes * (shifted - depths) / variance).sum() / precision
         spread = jnp.sqrt(1 / precision + (_STEP_ERROR * step) ** 2)
@@ -140,3 +151,39 @@ class Likelihood:
 
     def _physical(self, values: dict[str, Array]) -> dict[str, Array]:
         return {name: values[name] for name in self.model.parameters if name in values}
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class SummedLikelihood(Likelihood):
+    """The same posterior and evidence, with the likelihood summed over the extra noise's prior.
+
+    A better fit gains nothing until the noise falls too, so a sampler that moves both creeps down
+    a funnel and stops short. Here the noise's axis is idle. It picks the noise from its posterior
+    given the rest, which takes no further spectrum.
+    """
+
+    @classmethod
+    def of(cls, likelihood: Likelihood) -> Likelihood:
+        """The likelihood itself if its noise is fixed."""
+        return cls(**vars(likelihood)) if "extra_noise" in likelihood.free else likelihood
+
+    def evaluate(self, cube: Array) -> Evaluation:
+        axis, prior = self.free.index("extra_noise"), self.priors["extra_noise"]
+        found = super().evaluate(cube.at[axis].set(0.5))
+        edges = np.linspace(0, 1, _NOISE_CELLS + 1, dtype=np.float32)
+        if prior.kind == "uniform":
+            edges = (_NOISE_RANGE**edges - 1) / (_NOISE_RANGE - 1)
+        variances = self.error[:, None] ** 2 + prior.at((edges[1:] + edges[:-1]) / 2)[None] ** 2
+        squares = (self._data(found.parameters)[0] - found.spectrum) ** 2
+        terms = jnp.matmul(squares, 1 / variances, precision="highest")
+        logs = np.log(np.diff(edges)) - (terms + jnp.log(2 * jnp.pi * variances).sum(0)) / 2
+        total = logsumexp(logs)
+        below = jnp.append(0, jnp.exp(logs - total).cumsum())
+        share = jnp.interp(cube[axis] * below[-1], below, edges)
+        return Evaluation(
+            found.parameters | {"extra_noise": prior.at(share)},
+            found.spectrum,
+            jnp.where(found.spectrum[0] > 0, total, -jnp.inf),
+            found.shares.at[axis].set(share),
+        )

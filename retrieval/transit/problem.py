@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Self
 
@@ -166,12 +166,6 @@ class Problem:
         )
         notes += [f"Offsets are relative to {binned.instruments[0]}."] if offsets else []
         return cls(kept, binned, likelihood, chosen, (*notes, setup.note))
-
-    def without(self, gas: str) -> Likelihood:
-        """The likelihood with that gas absent. Its axis stays, idle, so nothing is recompiled."""
-        priors, name = self.likelihood.priors, f"log_{gas}"
-        absent = jax.tree.map(lambda end: 0 * end - 30, priors[name])
-        return replace(self.likelihood, priors=priors | {name: absent})
 
 
 def _rounded(value: float) -> float:

@@ -12,7 +12,7 @@ from fdiv.compiling import map_blocks
 from retrieval.errors import InputError
 from retrieval.files import PathLike
 from retrieval.progress import progress_bar
-from retrieval.transit.likelihood import BATCH, Evaluation, Likelihood
+from retrieval.transit.likelihood import BATCH, Evaluation, Likelihood, SummedLikelihood
 from retrieval.transit.observations import Observation, read_observation
 from retrieval.transit.observations.reading import Spectrum, expected_depth
 from retrieval.transit.observations.units import depth_unit
@@ -93,7 +93,7 @@ def solve(
     problem: Problem, particles: int, seed: int, significance: bool = False, progress: bool = False
 ) -> Posterior:
     """:func:`retrieve`, for a problem that is built already."""
-    likelihood = problem.likelihood
+    likelihood = SummedLikelihood.of(problem.likelihood)
     tested = [
         gas for gas in likelihood.model.gases if significance and f"log_{gas}" in likelihood.free
     ]
@@ -106,7 +106,7 @@ def solve(
         fit = partial(sample, dimensions=len(likelihood.free), particles=particles, advance=advance)
         full = fit(likelihood, seed=seed)
         factors = {
-            gas: _bayes_factor(full, fit(problem.without(gas), seed=seed + 1)) for gas in tested
+            gas: _bayes_factor(full, fit(likelihood.without(gas), seed=seed + 1)) for gas in tested
         }
     frame = pd.DataFrame.from_dict(factors, orient="index").rename_axis("gas") if factors else None
     return Posterior.of(problem, evaluate(likelihood, full.cube), full, frame)

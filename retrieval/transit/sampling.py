@@ -16,7 +16,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.special
-from blackjax import diagnostics
 from blackjax.mcmc import proposal
 from blackjax.smc import base, ess, resampling, solver
 from jax import Array, lax
@@ -162,7 +161,8 @@ def _pool(runs: list[_Run], evaluations: int) -> Samples:
     by_run = np.array([run.positions for run in runs])
     positions = by_run.reshape(-1, by_run.shape[2])
     evidences, memory = [run.log_evidence for run in runs], max(0, *(run.memory for run in runs))
-    r_hat = float(diagnostics.potential_scale_reduction(jnp.asarray(by_run)).max())
+    # Gelman and Rubin's. In JAX it would be compiled anew for each number of runs.
+    r_hat = float(np.sqrt(1 + (by_run.mean(1).var(0, ddof=1) / by_run.var(1).mean(0)).max()))
     # By the chains' memory, or by how far the runs' means differ if that says less.
     size = min(len(positions) * (1 - memory) / (1 + memory), len(runs) / max(r_hat**2 - 1, 1e-9))
     thinned = np.linspace(0, len(positions) - 1, RUNS * by_run.shape[1]).astype(int)

@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 
 from fdiv.compiling import tuned_jit
 from retrieval.running import stop_if_cancelled
-from retrieval.transit.likelihood import BATCH, Evaluation, Likelihood
+from retrieval.transit.likelihood import BATCH, Evaluation, Likelihood, SummedLikelihood
 from retrieval.transit.posterior import Posterior
 from retrieval.transit.problem import Problem
 from retrieval.transit.retrieving import evaluate
@@ -59,7 +59,7 @@ def check(problem: Problem, proposal: Proposal, particles: int, seed: int) -> Ch
     for attempt in range(1, _MOST_AIMS + 1):
         most = _MOST_DRAWS if attempt < _MOST_AIMS else _MOST_LAST_DRAWS
         cube, found, log_weights = _draws(likelihood, proposal, aim, most, attempt > 1, random)
-        size, spent = effective_size(log_weights), spent + len(cube)
+        size, spent = effective_size(log_weights), spent + len(cube) * (1 + (attempt > 1))
         if attempt == 1:
             how = size / len(cube), found.shares[:SAMPLES]
         if size >= LEAST_EFFECTIVE:
@@ -76,11 +76,14 @@ def check(problem: Problem, proposal: Proposal, particles: int, seed: int) -> Ch
         heaviest = (weights[best] / weights[best].sum()).astype(np.float32)
         aim = tuned_jit(Proposal.adapt, ())(proposal, likelihood, aim, cube[best], heaviest)
 
+    likelihood = SummedLikelihood.of(likelihood)
     if start is None:
         method = "full sampler"
         result = sample(likelihood, cube.shape[1], particles, seed, stop_if_cancelled)
     else:
         method, wanted = "tempered", (_REFINING_PARTICLES, LEAST_EFFECTIVE)
+        if "extra_noise" in likelihood.free:
+            start[:, likelihood.free.index("extra_noise")] = random.random(SAMPLES)  # now idle
         result = refine(likelihood, start, *wanted, seed, stop_if_cancelled)
     spent += result.evaluations
     thinned = result.cube[np.linspace(0, len(result.cube) - 1, SAMPLES).astype(int)]

@@ -24,8 +24,7 @@ from fdiv.density import AutoregressiveMixture
 from fdiv.estimators import muon, rise_and_fall
 from fdiv.network import arrays_of, with_arrays
 from retrieval.errors import InputError
-from retrieval.transit.atmosphere import radius_ratio
-from retrieval.transit.likelihood import BATCH, Evaluation, Likelihood
+from retrieval.transit.likelihood import BATCH, Evaluation, Likelihood, apparent_radius
 from retrieval.transit.priors import Prior
 from retrieval.transit.sampling import IMPOSSIBLE
 
@@ -68,7 +67,7 @@ class Seen(NamedTuple):
         weights = self.error**-2 / (self.error**-2).sum(1, keepdims=True)
         centred = self.depth - (weights * self.depth).sum(1, keepdims=True)
         level = jnp.maximum(self.depth.mean(1), 1.0)
-        radius = jnp.sqrt(1e-6 * level) / radius_ratio(1.0, star)
+        radius = apparent_radius(level, star)
         jeans = _JUPITERS_JEANS * mass / radius
         height = 2 * level / jeans
         error = jnp.exp(jnp.log(self.error).mean(1))
