@@ -29,12 +29,15 @@ def comparison() -> str:
     import jax
     import pandas as pd
 
+    from fdiv.compiling import tuned_jit
     from retrieval import transit
+    from retrieval.transit.likelihood import SummedLikelihood
     from retrieval.transit.retrieving import evaluate
 
     observation, start = observed(), time.perf_counter()
     ours = transit.retrieve(observation, **WASP_39, progress=False)
-    our_seconds, likelihood = time.perf_counter() - start, ours.problem.likelihood
+    our_seconds = time.perf_counter() - start
+    likelihood = SummedLikelihood.of(ours.problem.likelihood)
 
     # Waiting for JAX's other thread would take longer than one spectrum does.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
@@ -45,7 +48,7 @@ def comparison() -> str:
     ]
     for live, walks in _EFFORTS:
         start = time.perf_counter()
-        compiled = jax.jit(lambda cube: likelihood.evaluate(cube).log_likelihood)
+        compiled = tuned_jit(lambda cube: likelihood.evaluate(cube).log_likelihood, ())
         sampler = dynesty.NestedSampler(
             lambda cube, compiled=compiled: float(np.asarray(compiled(cube.astype(np.float32)))),
             lambda cube: cube,

@@ -12,7 +12,12 @@ from retrieval.report.transit_figures import corner_figure, fit_figure
 from retrieval.tables import write_csv
 from retrieval.transit.posterior import Posterior
 
-FILES = ("summary.csv", "samples.csv", "significance.csv", "report.html")
+FILES = _SUMMARY, _SAMPLES, _SIGNIFICANCE, _REPORT = (
+    "summary.csv",
+    "samples.csv",
+    "significance.csv",
+    "report.html",
+)
 _UNITS = {
     "temperature": "K",
     "planet_radius": "Jupiters, at 10 bar",
@@ -59,7 +64,7 @@ def significance_table(factors: pd.DataFrame) -> pd.DataFrame:
 
 def write_retrieval(posterior: Posterior, folder: PathLike) -> None:
     """Write ``summary.csv``, ``samples.csv``, ``report.html`` and any ``significance.csv``."""
-    tables = {"summary.csv": posterior.summary, "samples.csv": posterior.samples.astype(np.float32)}
+    tables = {_SUMMARY: posterior.summary, _SAMPLES: posterior.samples.astype(np.float32)}
     legend = (
         "A measurement is the median with its 68% interval, and a limit holds with 95%. Both are "
         "within this model: what it assumes, listed at the end, can move abundances by a dex."
@@ -69,7 +74,7 @@ def write_retrieval(posterior: Posterior, folder: PathLike) -> None:
         Section("The fit", figures=[fit_figure(posterior)]),
     ]
     if (factors := posterior.bayes_factors) is not None:
-        tables["significance.csv"] = factors.reset_index()
+        tables[_SIGNIFICANCE] = factors.reset_index()
         text = "Each compares this model with the same one without the gas, under these priors."
         sections.append(Section("Significance", [text], significance_table(factors)))
     priors = [(name, str(prior)) for name, prior in posterior.problem.priors.items()]
@@ -91,6 +96,6 @@ def write_retrieval(posterior: Posterior, folder: PathLike) -> None:
         for name, table in tables.items():
             write_csv(table, stack.enter_context(replacing(Path(folder, name))))
         alarming = bool(posterior.warnings)
-        write_page(Path(folder, "report.html"), title, sections, posterior.verdict, alarming)
+        write_page(Path(folder, _REPORT), title, sections, posterior.verdict, alarming)
     if factors is None:
-        Path(folder, "significance.csv").unlink(missing_ok=True)  # it would pass for this fit's
+        Path(folder, _SIGNIFICANCE).unlink(missing_ok=True)  # it would pass for this fit's

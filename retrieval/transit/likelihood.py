@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.scipy.special import logsumexp
 
+from fdiv.compiling import tuned_jit
 from retrieval.transit.atmosphere import radius_ratio
 from retrieval.transit.forward import ForwardModel
 from retrieval.transit.priors import Prior
@@ -69,6 +69,10 @@ class Likelihood:
         return self.evaluate_many(cubes).log_likelihood
 
     def evaluate_many(self, cubes: Array) -> Evaluation:
+        """Compiled for each number of points, and not to be called within a jit."""
+        return tuned_jit(Likelihood._evaluate_many, ())(self, cubes)
+
+    def _evaluate_many(self, cubes: Array) -> Evaluation:
         if jax.default_backend() != "cpu":
             return jax.vmap(self.evaluate)(cubes)
         # In order of temperature, the first axis, the opacities that they need stay in the cache.
@@ -171,13 +175,13 @@ class SummedLikelihood(Likelihood):
     def evaluate(self, cube: Array) -> Evaluation:
         axis, prior = self.free.index("extra_noise"), self.priors["extra_noise"]
         found = super().evaluate(cube.at[axis].set(0.5))
-        edges = np.linspace(0, 1, _NOISE_CELLS + 1, dtype=np.float32)
+        edges = jnp.linspace(0, 1, _NOISE_CELLS + 1, dtype="f4")
         if prior.kind == "uniform":
             edges = (_NOISE_RANGE**edges - 1) / (_NOISE_RANGE - 1)
         variances = self.error[:, None] ** 2 + prior.at((edges[1:] + edges[:-1]) / 2)[None] ** 2
         squares = (self._data(found.parameters)[0] - found.spectrum) ** 2
         terms = jnp.matmul(squares, 1 / variances, precision="highest")
-        logs = np.log(np.diff(edges)) - (terms + jnp.log(2 * jnp.pi * variances).sum(0)) / 2
+        logs = jnp.log(jnp.diff(edges)) - (terms + jnp.log(2 * jnp.pi * variances).sum(0)) / 2
         total = logsumexp(logs)
         below = jnp.append(0, jnp.exp(logs - total).cumsum())
         share = jnp.interp(cube[axis] * below[-1], below, edges)

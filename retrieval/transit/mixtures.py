@@ -46,8 +46,8 @@ class Mixture(NamedTuple):
         log_weights[: len(weights)] = np.log(weights / weights.sum())
         roots = np.linalg.cholesky(covariances)[filled]
         log_volumes = np.log(roots.diagonal(axis1=1, axis2=2)).sum(1)
-        mixture = cls(warp, log_weights, means[filled], roots, np.linalg.inv(roots), log_volumes)
-        return jax.device_put(jax.tree.map(np.float32, mixture))
+        parts = warp, log_weights, means[filled], roots, np.linalg.inv(roots), log_volumes
+        return cls(*jax.device_put(jax.tree.map(np.float32, parts)))
 
     @classmethod
     def standard(cls, dimensions: int) -> Self:

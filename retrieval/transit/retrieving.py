@@ -1,10 +1,8 @@
 """From an observed spectrum to its posterior."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -97,28 +95,22 @@ def solve(
     tested = [
         gas for gas in likelihood.model.gases if significance and f"log_{gas}" in likelihood.free
     ]
-    with (
-        progress_bar("Sampling", 1 + len(tested), progress) as advance,
-        ThreadPoolExecutor(1) as spare,
-    ):
-        # Compiled for later, on the core that idles while the sampler compiles.
-        spare.submit(evaluate, likelihood, np.full((1, len(likelihood.free)), 0.5))
+    with progress_bar("Sampling", 1 + len(tested), progress) as advance:
         fit = partial(sample, dimensions=len(likelihood.free), particles=particles, advance=advance)
         full = fit(likelihood, seed=seed)
         factors = {
             gas: _bayes_factor(full, fit(likelihood.without(gas), seed=seed + 1)) for gas in tested
         }
     frame = pd.DataFrame.from_dict(factors, orient="index").rename_axis("gas") if factors else None
-    return Posterior.of(problem, evaluate(likelihood, full.cube), full, frame)
+    return Posterior.of(problem, evaluate(likelihood, full.cube, particles), full, frame)
 
 
-def evaluate(likelihood: Likelihood, cube: np.ndarray) -> Evaluation:
-    """:meth:`Likelihood.evaluate` for (points, free parameters), as NumPy arrays."""
-    block = partial(_evaluate_many, likelihood)
-    return map_blocks(block, cube.astype(np.float32), 10 * BATCH)
+def evaluate(likelihood: Likelihood, cube: np.ndarray, block: int = 10 * BATCH) -> Evaluation:
+    """:meth:`Likelihood.evaluate` for (points, free parameters), as NumPy arrays.
 
-
-_evaluate_many = jax.jit(Likelihood.evaluate_many)
+    A ``block`` of as many points as the sampler had particles needs no further compilation.
+    """
+    return map_blocks(likelihood.evaluate_many, cube.astype(np.float32), block)
 
 
 def _bayes_factor(full: Samples, without: Samples) -> dict[str, float | bool]:

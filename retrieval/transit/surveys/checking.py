@@ -81,13 +81,14 @@ def check(problem: Problem, proposal: Proposal, particles: int, seed: int) -> Ch
         method = "full sampler"
         result = sample(likelihood, cube.shape[1], particles, seed, stop_if_cancelled)
     else:
-        method, wanted = "tempered", (_REFINING_PARTICLES, LEAST_EFFECTIVE)
+        method, particles = "tempered", _REFINING_PARTICLES
         if "extra_noise" in likelihood.free:
             start[:, likelihood.free.index("extra_noise")] = random.random(SAMPLES)  # now idle
-        result = refine(likelihood, start, *wanted, seed, stop_if_cancelled)
+        result = refine(likelihood, start, particles, LEAST_EFFECTIVE, seed, stop_if_cancelled)
     spent += result.evaluations
     thinned = result.cube[np.linspace(0, len(result.cube) - 1, SAMPLES).astype(int)]
-    result, kept = result._replace(cube=thinned, evaluations=spent), evaluate(likelihood, thinned)
+    result = result._replace(cube=thinned, evaluations=spent)
+    kept = evaluate(likelihood, thinned, particles)
     return Checked(Posterior.of(problem, kept, result), method, *how, kept.shares)
 
 

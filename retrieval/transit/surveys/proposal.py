@@ -157,15 +157,13 @@ class Proposal:
 
         A ``careful`` draw costs a second spectrum, which tells where its radius must lie.
         """
-        # Compiled apart, so that both spectra share one compilation.
-        evaluate = partial(tuned_jit(Likelihood.evaluate_many, ()), likelihood)
         cube, log_density, noise = tuned_jit(Proposal._sample, (4,))(
             self, likelihood, aim, key, count
         )
         if RADIUS in likelihood.free:
-            middle = evaluate(cube) if careful else None
+            middle = likelihood.evaluate_many(cube) if careful else None
             cube, log_density = _with_radii(likelihood, cube, log_density, noise, middle)
-        found = evaluate(cube)
+        found = likelihood.evaluate_many(cube)
         return cube, found, jnp.fmax(found.log_likelihood - log_density, -jnp.inf)
 
     def _sample(

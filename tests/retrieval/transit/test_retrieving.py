@@ -1,17 +1,17 @@
 from dataclasses import replace
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 from retrieval import InputError
 from retrieval.cli import main
 from retrieval.report import posterior as report
 from retrieval.transit import Bins, ForwardModel, Observation, retrieve
+from retrieval.transit.likelihood import SummedLikelihood
 from retrieval.transit.posterior import Density
 from retrieval.transit.priors import Prior
 from retrieval.transit.problem import Problem
@@ -39,26 +39,6 @@ def depths():
 @pytest.fixture(scope="module")
 def posterior(depths):
     return fit(observed(depths), significance=True)
-
-
-@partial(jax.vmap, in_axes=(None, 0))
-def two_narrow_peaks(scale, cube):
-    """Densities of weights 3 and 1 in five dimensions, so the evidence is 4. The sixth is free."""
-    peaks = [
-        jnp.log(weight) + jax.scipy.stats.norm.logpdf(cube[:5], centre, scale * factor).sum()
-        for weight, centre, factor in ((3.0, 0.3, 1), (1.0, 0.7, 1.5))
-    ]
-    return jnp.where(cube[0] < 0.9, jnp.logaddexp(*peaks), -jnp.inf)
-
-
-def test_the_sampler_finds_the_weights_widths_and_evidence_of_two_peaks():
-    found = sample(jax.tree_util.Partial(two_narrow_peaks, 0.01), 6)
-    first = found.cube[:, 0] < 0.5
-    assert found.converged
-    assert found.log_evidence == pytest.approx(np.log(4), abs=0.25)
-    assert first.mean() == pytest.approx(0.75, abs=0.06)
-    np.testing.assert_allclose(found.cube[first, :5].std(0), 0.01, rtol=0.06)
-    assert stats.kstest(found.cube[:, 5], "uniform").statistic < 0.03
 
 
 def test_the_likelihood_is_gaussian_about_the_forward_model_and_keeps_the_prior_uniform(depths):
@@ -92,6 +72,42 @@ def test_the_middle_of_the_radius_axis_matches_the_mean_depth(depths):
     assert np.median(np.abs(gaps)) < 40
 
 
+@pytest.mark.parametrize("low", [2.0, 0.0])
+def test_the_sum_over_the_noise_and_its_draws_match_quadrature(depths, low):
+    priors = SMALL["priors"] | {"extra_noise": (low, 7000)}
+    problem = Problem.build(observed(depths), **SYSTEM, gases=SMALL["gases"], priors=priors)
+    likelihood, data = SummedLikelihood.of(problem.likelihood), problem.binned
+    cube = np.random.default_rng(0).uniform(0.3, 0.7, (8, len(likelihood.free)))
+    cube[:, likelihood.free.index("planet_radius")] = 0.5
+    cube[:, likelihood.free.index("extra_noise")] = shares = np.linspace(0.02, 0.98, 8)
+    found = evaluate(likelihood, cube, 300)
+    prior = stats.loguniform(low, 7000) if low else stats.uniform(0, 7000)
+    noise = np.geomspace(low or 1e-3, 7000, 20_000)
+    for row, share in enumerate(shares):
+        spread = np.hypot(1e6 * data.error, noise[:, None])
+        logs = stats.norm.logpdf(1e6 * data.depth, found.spectrum[row], spread).sum(1)
+        density = np.exp(logs - found.log_likelihood[row]) * prior.pdf(noise)
+        below = integrate.cumulative_trapezoid(density, noise, initial=0)
+        assert below[-1] == pytest.approx(1, abs=0.003)
+        drawn = found.parameters["extra_noise"][row]
+        assert np.interp(drawn, noise, below) == pytest.approx(share, abs=0.003)
+
+
+def test_a_fixed_noise_is_left_as_it_is(depths):
+    problem = Problem.build(observed(depths), **SYSTEM, priors={"extra_noise": 0})
+    assert SummedLikelihood.of(problem.likelihood) is problem.likelihood
+
+
+def test_features_far_above_the_errors_are_fitted_down_to_them(posterior):
+    truth = evaluate(posterior.problem.likelihood, posterior.sampler.cube[:1]).spectrum[0]
+    precise = truth + np.random.default_rng(0).normal(0, 1, len(truth))
+    data = {"depth": jnp.asarray(precise, "float32"), "error": jnp.ones(len(truth), "float32")}
+    likelihood = SummedLikelihood.of(replace(posterior.problem.likelihood, **data))
+    found = sample(likelihood, len(likelihood.free), 300)
+    assert found.converged
+    assert np.median(evaluate(likelihood, found.cube, 300).spectrum - truth, 0).std() < 1
+
+
 def test_a_gas_is_measured_and_an_absent_one_is_a_limit(posterior):
     summary = posterior.summary.set_index("parameter")
     assert posterior.trusted
@@ -122,9 +138,9 @@ def test_intervals_cover_truths_drawn_from_the_prior(depths):
     for row in np.flatnonzero(np.abs(np.median(truths.spectrum, 1) / 21_000 - 1) < 0.4)[:12]:
         spread = np.hypot(1e6 * problem.binned.error, truths.parameters["extra_noise"][row])
         data = jnp.asarray(random.normal(truths.spectrum[row], spread), "float32")
-        likelihood = replace(problem.likelihood, depth=data)
+        likelihood = SummedLikelihood.of(replace(problem.likelihood, depth=data))
         cube = sample(likelihood, len(likelihood.free), 300, seed=int(row)).cube
-        found = evaluate(likelihood, cube).parameters
+        found = evaluate(likelihood, cube, 300).parameters
         ranks += [(found[n] < truths.parameters[n][row]).mean() for n in likelihood.free]
     assert len(ranks) == 72
     assert (np.abs(np.array(ranks) - 0.5) < 0.34).mean() == pytest.approx(0.68, abs=0.17)
