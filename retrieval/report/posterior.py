@@ -53,7 +53,7 @@ def significance_table(factors: pd.DataFrame) -> pd.DataFrame:
     rows = [
         (
             gas,
-            f"{value:.1f} ± {error:.1f}",
+            f"{value:z.2f} ± {error:.2f}",
             next(word for least, word in _EVIDENCE.items() if value >= least)
             + " (not converged)" * (not converged),
         )

@@ -174,7 +174,7 @@ class Posterior:
         """The first thing to read."""
         flat = "The spectrum is consistent with a flat line, so no gas is detected."
         good = "The model fits and the sampler converged."
-        return " ".join([*(self.warnings or [good]), *[flat] * self.is_flat])
+        return " ".join([*[flat] * self.is_flat, *(self.warnings or [good])])
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -149,7 +149,7 @@ def test_intervals_cover_truths_drawn_from_the_prior(depths):
 
 def test_a_flat_spectrum_detects_nothing():
     found = fit(observed(0.021))
-    assert "flat line" in found.verdict
+    assert found.verdict.startswith("The spectrum is consistent with a flat line")
     assert {found.densities[n].constraint for n in ("log_H2O", "log_CH4")} <= {
         "unconstrained",
         "upper limit",
