@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import typer
@@ -24,12 +23,14 @@ from retrieval.checkpoints import fingerprint, remembered
 from retrieval.transit.opacities import Opacities
 from retrieval.transit.problem import Problem
 from retrieval.transit.retrieving import PARTICLES, evaluate
+from retrieval.transit.surveys.calibration import with_depths
 
 SYSTEM = {"star_radius": 0.939, "planet_mass": 0.281, "planet_radius": 1.279}
 BINS = Opacities.load(["H2O"]).cells(transit.Bins(np.array([0.6]), np.array([5.0])))
 ERROR = 60e-6
 BLANK = transit.Observation.from_arrays(BINS.centres, BINS.widths, 0.02, ERROR)
-LIKELIHOOD = Problem.build(BLANK, **SYSTEM).likelihood
+PROBLEM = Problem.build(BLANK, **SYSTEM)
+LIKELIHOOD = PROBLEM.likelihood
 LEVELS = 0.68, 0.95
 
 
@@ -58,7 +59,7 @@ def trial(number: int, particles: int) -> dict[str, Any]:
 def control(number: int) -> dict[str, float]:
     """Likewise, by quadrature along each axis of the sampler's cube, through the truth."""
     truth, depths = drawn(number)
-    likelihood = replace(LIKELIHOOD, depth=jnp.asarray(1e6 * depths, "f4"))
+    likelihood = with_depths(PROBLEM, 1e6 * depths).likelihood
     radius = likelihood.free.index("planet_radius")
     # The radius's axis slides with the data.
     slide = evaluate(likelihood, truth[None]).shares[0, radius] - truth[radius]

@@ -66,7 +66,7 @@ class Population:
 
     @property
     def possible_share(self) -> float:
-        return float((self.log_ratios > _NEVER / 2).mean())
+        return float((np.asarray(self.state.particles.log_ratio) > _NEVER).mean())
 
     def keep(self, alive: np.ndarray) -> None:
         self.state = self.state._replace(weights=jnp.asarray((alive / alive.sum()).astype("f4")))

@@ -58,8 +58,9 @@ def check(problem: Problem, proposal: Proposal, particles: int, seed: int) -> Ch
     aim, spent, start = first_aim(likelihood), 0, None
     for attempt in range(1, _MOST_AIMS + 1):
         most = _MOST_DRAWS if attempt < _MOST_AIMS else _MOST_LAST_DRAWS
-        cube, found, log_weights = _draws(likelihood, proposal, aim, most, attempt > 1, random)
-        size, spent = effective_size(log_weights), spent + len(cube) * (1 + (attempt > 1))
+        careful = attempt > 1
+        cube, found, log_weights = _draws(likelihood, proposal, aim, most, careful, random)
+        size, spent = effective_size(log_weights), spent + len(cube) * (2 if careful else 1)
         if attempt == 1:
             how = size / len(cube), found.shares[:SAMPLES]
         if size >= LEAST_EFFECTIVE:
