@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.measuring import Case, Round, measure, once
 from retrieval.cli.options import MODELS
-from retrieval.names import split_names
+from retrieval.support.names import split_names
 
 HEADS = "Model | Rows | Cold, s | Warm, s | Peak, MB | Peer, s | Ratio | Peer's peak, MB"
 SIZES = 200, 2000, 20_000

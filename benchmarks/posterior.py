@@ -31,8 +31,8 @@ def comparison() -> str:
 
     from fdiv.compiling import tuned_jit
     from retrieval import transit
-    from retrieval.transit.likelihood import SummedLikelihood
-    from retrieval.transit.retrieving import evaluate
+    from retrieval.transit.retrieving.likelihood import SummedLikelihood
+    from retrieval.transit.retrieving.solving import evaluate
 
     observation, start = observed(), time.perf_counter()
     ours = transit.retrieve(observation, **WASP_39, progress=False)

@@ -15,7 +15,8 @@ from taurex.stellar import BlackbodyStar
 from taurex.temperature import Isothermal
 
 from benchmarks.line_forests import BANDS
-from retrieval.transit import ARIEL, Bins, builtin
+from retrieval.transit import ARIEL, Bins
+from retrieval.transit.opacities import builtin
 
 
 class _Collisions(CIA):

@@ -13,9 +13,9 @@ import typer
 from scipy.stats import gmean
 
 import retrieval
-from retrieval.names import split_names
-from retrieval.scores import score
-from retrieval.splits import group_rows, grouped_folds
+from retrieval.calibration.scores import score
+from retrieval.regressors.folds import group_rows, grouped_folds
+from retrieval.support.names import split_names
 
 
 def with_foreign_peak(spectra: np.ndarray, random: np.random.Generator) -> np.ndarray:

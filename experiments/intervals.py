@@ -14,10 +14,10 @@ from transit_study import TARGETS
 
 import retrieval
 from retrieval import transit
-from retrieval.error_curves import quantile_bins
+from retrieval.calibration.error_curves import quantile_bins
+from retrieval.calibration.scores import estimates, limit_column, score
+from retrieval.regressors.folds import group_rows, grouped_folds
 from retrieval.report.tables import error_table
-from retrieval.scores import estimates, limit_column, score
-from retrieval.splits import group_rows, grouped_folds
 
 
 def main(

@@ -16,8 +16,8 @@ import retrieval
 from retrieval import Table
 from retrieval.libs import archive
 from retrieval.libs.synthetic import OXIDES
-from retrieval.names import find_name
 from retrieval.report.study import changes_table, rmse_table, verdict, write_study
+from retrieval.support.names import find_name
 
 # The paper's targets, and the first channels that it drops.
 PROTOCOLS = {"chemcam": ([*OXIDES, "MnO"], 50), "supercam": (list(OXIDES), 0)}

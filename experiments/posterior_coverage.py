@@ -19,10 +19,10 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.stats import binom
 
 from retrieval import transit
-from retrieval.checkpoints import fingerprint, remembered
-from retrieval.transit.opacities import Opacities
-from retrieval.transit.problem import Problem
-from retrieval.transit.retrieving import PARTICLES, evaluate
+from retrieval.support.checkpoints import fingerprint, remembered
+from retrieval.transit.opacities.selection import Opacities
+from retrieval.transit.retrieving.problem import Problem
+from retrieval.transit.retrieving.solving import PARTICLES, evaluate
 from retrieval.transit.surveys.calibration import with_depths
 
 SYSTEM = {"star_radius": 0.939, "planet_mass": 0.281, "planet_radius": 1.279}

@@ -16,9 +16,9 @@ import pandas as pd
 import typer
 from scipy.stats import ks_2samp
 
-from retrieval.checkpoints import fingerprint, remembered
-from retrieval.transit.problem import Problem, Setup
-from retrieval.transit.retrieving import PARTICLES, solve
+from retrieval.support.checkpoints import fingerprint, remembered
+from retrieval.transit.retrieving.problem import Problem, Setup
+from retrieval.transit.retrieving.solving import PARTICLES, solve
 from retrieval.transit.surveys import SurveyModel, read_catalogue
 from retrieval.transit.surveys.calibration import coverage, simulated, with_depths
 from retrieval.transit.surveys.fitting import Checker

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from retrieval import Table
-from retrieval.preprocessing import SpectrumScaler
+from retrieval.preprocessing.transforms import SpectrumScaler
 from retrieval.report.figures import BLUE
 from retrieval.report.page import Section, write_page
 

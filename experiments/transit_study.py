@@ -18,8 +18,8 @@ from transit_data import write_data_report
 
 import retrieval
 from retrieval import transit
-from retrieval.comparison import PAPER_MODELS
-from retrieval.grid import Comparison
+from retrieval.comparison.comparing import PAPER_MODELS
+from retrieval.comparison.results import Comparison
 from retrieval.report.comparison import write_report
 from retrieval.report.tables import three_figures
 

@@ -1,10 +1,10 @@
-from .comparison import compare as compare
-from .errors import InputError as InputError
-from .model import Model as Model
-from .model import load as load
+from .calibration.model import Model as Model
+from .calibration.model import load as load
+from .calibration.training import train as train
+from .comparison.comparing import compare as compare
 from .regressors import regressor as regressor
 from .studies import study as study
+from .support.errors import InputError as InputError
 from .tables import Table as Table
 from .tables import read_table as read_table
 from .tables import write_table as write_table
-from .training import train as train

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from retrieval.errors import InputError
+from retrieval.support.errors import InputError
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from retrieval.axes import Axis
-from retrieval.errors import InputError
-from retrieval.names import find_name, plain
+from retrieval.support.errors import InputError
+from retrieval.support.names import find_name, plain
 
 Ranges = tuple[tuple[float, float], ...]
 

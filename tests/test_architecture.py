@@ -8,13 +8,36 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 SOURCE = sorted([*(ROOT / "fdiv").rglob("*.py"), *(ROOT / "retrieval").rglob("*.py")])
-LAYERS = {"cli": 4, "__main__": 4, "report": 3, "transit": 2, "libs": 2}
+# Each part imports only from lower rows, and from itself.
+LAYERS = [
+    ["__main__"],
+    ["cli"],
+    ["report"],
+    ["transit", "libs", "studies"],
+    ["comparison"],
+    ["calibration", "sampling"],
+    ["regressors"],
+    ["instruments"],
+    ["preprocessing"],
+    ["tables"],
+    ["axes"],
+    ["support", "fdiv"],
+]
+TRANSIT_LAYERS = [
+    ["surveys"],
+    ["retrieving"],
+    ["simulation"],
+    ["observations"],
+    ["forward"],
+    ["opacities"],
+    ["bins", "gases"],
+]
 
 
-def layer(module):
-    """Its height, and which of two equally high packages it is in."""
-    package, part, *_ = [*module.split("."), ""]
-    return (0, "") if package == "fdiv" else (LAYERS.get(part, 1), part * (LAYERS.get(part) == 2))
+def upward(pairs, layers):
+    """The pairs of parts in which the first imports one that is not below it."""
+    row = {part: number for number, parts in enumerate(layers) for part in parts}
+    return sorted({(a, b) for a, b in pairs if a != b and row[a] >= row[b]})
 
 
 def imported(file):
@@ -25,15 +48,35 @@ def imported(file):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+def imports():
+    for file in SOURCE:
+        module = file.relative_to(ROOT).with_suffix("").parts
+        for other in imported(file):
+            if other.split(".")[0] in ("fdiv", "retrieval"):
+                yield module, other.split(".")
+
+
 def test_imports_run_one_way():
-    pairs = [
-        (".".join(file.relative_to(ROOT).with_suffix("").parts), other)
-        for file in SOURCE
-        for other in imported(file)
-        if other.split(".")[0] in ("fdiv", "retrieval")
-    ]
+    pairs = [tuple(m[1] if m[0] == "retrieval" else "fdiv" for m in pair) for pair in imports()]
     assert len(pairs) > 500
-    assert [(a, b) for a, b in pairs if layer(a) != layer(b) and layer(a)[0] <= layer(b)[0]] == []
+    assert upward(pairs, LAYERS) == []
+
+
+def test_imports_run_one_way_within_transit():
+    inside = [(a[2:], b[2:]) for a, b in imports() if "transit" in a and "transit" in b]
+    pairs = [(a[0], b[0]) for a, b in inside if b]
+    assert len(pairs) > 50
+    assert upward(pairs, TRANSIT_LAYERS) == []
+
+
+def test_the_sampler_needs_no_other_part_but_the_lowest():
+    needed = {b[1] if b[0] == "retrieval" else "fdiv" for a, b in imports() if a[1] == "sampling"}
+    assert needed <= {"sampling", "support", "fdiv"}
+
+
+def test_an_import_against_the_order_would_be_noticed():
+    wrong = [("libs", "transit"), ("tables", "cli")]
+    assert upward([*wrong, ("cli", "tables")], LAYERS) == wrong
 
 
 @pytest.mark.parametrize(

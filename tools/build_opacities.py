@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 from photochem_clima_data import DATA_DIR
 
-TABLE = Path(__file__).parents[1] / "retrieval" / "transit" / "data" / "opacities.npz"
+TABLE = Path(__file__).parents[1] / "retrieval" / "transit/opacities/data" / "opacities.npz"
 GASES = ("H2O", "CO2", "CH4", "CO", "NH3", "SO2")
 # NH3's vibrational modes in cm^-1, each as often as it is degenerate.
 NH3_MODES = np.array([3337, 950, 3444, 3444, 1627, 1627])

@@ -21,7 +21,7 @@ from retrieval.cli import (
     survey,
     train,
 )
-from retrieval.errors import InputError
+from retrieval.support.errors import InputError
 
 _INTERRUPTED = 130
 

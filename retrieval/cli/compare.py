@@ -4,7 +4,7 @@ from typer import Option, echo
 
 from retrieval.cli import options
 from retrieval.cli.output import print_table
-from retrieval.errors import InputError
+from retrieval.support.errors import InputError
 
 _SHOWN = 10
 
@@ -40,17 +40,17 @@ def compare(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Rank models and preprocessing schemes on a table, with a report."""
-    from retrieval import comparison
-    from retrieval.files import check_output
+    from retrieval.comparison import comparing
     from retrieval.report.comparison import ranking_table, write_report
+    from retrieval.support.files import check_output
     from retrieval.tables.formats import file_of
 
     for name in ("scores.csv", "report.html"):
         check_output(out / name, file_of(table), labels and file_of(labels))
-    found = comparison.compare(
+    found = comparing.compare(
         table,
         targets,
-        models=",".join(models or comparison.PAPER_MODELS),
+        models=",".join(models or comparing.PAPER_MODELS),
         schemes=",".join(schemes) if schemes else None,
         out=out,
         labels=labels,

@@ -17,8 +17,8 @@ def demo(
     ] = 5000,
 ) -> None:
     """Calibrate on synthetic rocks, and compare models on simulated planets."""
-    from retrieval.files import check_output
     from retrieval.report.demo import PLANETS, planets_demo, rocks_demo
+    from retrieval.support.files import check_output
 
     check_output(out / "report.html")
     echo("Training the CNN and PLS on synthetic emission spectra of rocks.")

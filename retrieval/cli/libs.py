@@ -18,11 +18,11 @@ def download(
     url: Annotated[str | None, Option(help="A mirror of the PDS Geosciences Node.")] = None,
 ) -> None:
     """Fetch a laboratory database from the PDS, and write it as a table for 'train'."""
-    from retrieval.downloads import cache_folder
-    from retrieval.files import check_output
     from retrieval.instruments import is_oxide
     from retrieval.libs import archive
-    from retrieval.names import find_name
+    from retrieval.support.downloads import cache_folder
+    from retrieval.support.files import check_output
+    from retrieval.support.names import find_name
     from retrieval.tables import write_table
 
     name = find_name(instrument, list(archive.FOLDERS), "instrument")
@@ -44,7 +44,7 @@ def gather(
 ) -> None:
     """Average each product's shots, and write them as one table with a row for each file."""
     from retrieval import libs
-    from retrieval.files import check_output
+    from retrieval.support.files import check_output
     from retrieval.tables.writing import check_table_ending, write_table
 
     check_output(out, *products)

@@ -15,8 +15,8 @@ def download(
     url: Annotated[str | None, Option(help="A mirror of ExoMol's database.")] = None,
 ) -> None:
     """Fetch ExoMolOP's cross sections, about 365 MB a gas."""
-    from retrieval.downloads import cache_folder
-    from retrieval.transit import exomol
+    from retrieval.support.downloads import cache_folder
+    from retrieval.transit.opacities import exomol
 
     folder = out or cache_folder() / "exomol"
     paths = exomol.download_opacities(folder, gases.split(","), url or exomol.URL)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from retrieval.errors import InputError
+from retrieval.support.errors import InputError
 
 MODELS = "auto, pls, svm, svm-exact, knn, dt, rf, vote, stack, xgb, kernel, cnn, mlp"
 SCHEMES = "S, SL, N, NL, NM, NML, raw, total, L2, auto"

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from retrieval.cli import options
-from retrieval.errors import InputError
+from retrieval.support.errors import InputError
 
 
 def predict(
@@ -32,11 +32,11 @@ def predict(
     import pandas as pd
 
     from retrieval.axes import matching_channels
-    from retrieval.files import check_output
+    from retrieval.calibration.model import load
+    from retrieval.calibration.scores import TOTAL, limit_column
     from retrieval.libs import Correction
-    from retrieval.model import load
-    from retrieval.preprocessing import is_abundance
-    from retrieval.scores import TOTAL, limit_column
+    from retrieval.preprocessing.transforms import is_abundance
+    from retrieval.support.files import check_output
     from retrieval.tables import Table, read_table, write_csv
     from retrieval.tables.formats import file_of
     from retrieval.tables.table import OPACITY_NOTE

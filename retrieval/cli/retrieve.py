@@ -31,9 +31,9 @@ def retrieve(
 ) -> None:
     """Fit an atmosphere to an observed transit spectrum, and say what is known of it."""
     from retrieval import transit
-    from retrieval.files import check_output
     from retrieval.report import posterior as report
-    from retrieval.transit.priors import parse_changes
+    from retrieval.support.files import check_output
+    from retrieval.transit.retrieving.priors import parse_changes
 
     for name in report.FILES:
         check_output(out / name, *spectra)

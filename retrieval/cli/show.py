@@ -22,10 +22,10 @@ def show(
     widths: options.Widths = None,
 ) -> None:
     """Print and plot how an observed transit spectrum is understood."""
-    from retrieval.errors import InputError
-    from retrieval.files import check_output
     from retrieval.report.figures import save_figure
     from retrieval.report.transit_figures import observation_figure
+    from retrieval.support.errors import InputError
+    from retrieval.support.files import check_output
     from retrieval.tables import write_csv
     from retrieval.transit import read_observation
 

@@ -36,7 +36,7 @@ def simulate(
 ) -> None:
     """Make a labelled table of exoplanet transit spectra."""
     from retrieval import transit
-    from retrieval.files import check_output
+    from retrieval.support.files import check_output
     from retrieval.tables.writing import check_table_ending
 
     check_output(out, parameters, bins, *(planets or []))

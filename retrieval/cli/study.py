@@ -4,8 +4,8 @@ from typer import Option, echo
 
 from retrieval.cli import options
 from retrieval.cli.output import print_table
-from retrieval.errors import InputError
-from retrieval.names import listing
+from retrieval.support.errors import InputError
+from retrieval.support.names import listing
 
 
 def study(
@@ -32,8 +32,8 @@ def study(
 ) -> None:
     """Test whether L1, L2, dropout or the divergence helps the CNN on a table."""
     from retrieval import studies
-    from retrieval.files import check_output
     from retrieval.report import study as report
+    from retrieval.support.files import check_output
     from retrieval.tables.formats import file_of
 
     check_output(out / "report.html", file_of(table), labels and file_of(labels))

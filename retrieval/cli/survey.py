@@ -6,7 +6,7 @@ from typer import Argument, Option, echo
 
 from retrieval.cli import options
 from retrieval.cli.output import print_table
-from retrieval.names import find_name, listing, split_names
+from retrieval.support.names import find_name, listing, split_names
 
 
 def survey(
@@ -35,11 +35,11 @@ def survey(
     seed: options.SampleSeed = 0,
 ) -> None:
     """Find checked posteriors for many planets, by training one network for them all."""
-    from retrieval.files import check_output
     from retrieval.report import survey as report
     from retrieval.report.posterior import write_retrieval
+    from retrieval.support.files import check_output
     from retrieval.transit import surveys
-    from retrieval.transit.priors import parse_changes
+    from retrieval.transit.retrieving.priors import parse_changes
 
     for name in ("report.html", *surveys.results.FILES):
         check_output(out / name, source, model)

@@ -5,8 +5,8 @@ from typer import Option, echo
 
 from retrieval.cli import options
 from retrieval.cli.output import print_table
-from retrieval.errors import InputError
-from retrieval.names import split_names
+from retrieval.support.errors import InputError
+from retrieval.support.names import split_names
 
 
 def train(
@@ -32,9 +32,9 @@ def train(
     seed: options.Seed = 0,
 ) -> None:
     """Learn labels from spectra, and print the held-out errors."""
-    from retrieval import training
-    from retrieval.files import check_output
+    from retrieval.calibration import training
     from retrieval.report.tables import error_table
+    from retrieval.support.files import check_output
     from retrieval.tables import read_table
     from retrieval.tables.formats import file_of
 

@@ -5,9 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from retrieval.downloads import download, listed
-from retrieval.errors import InputError
-from retrieval.files import PathLike
 from retrieval.libs.databases import (
     CCS_ENDING,
     COMPOSITIONS,
@@ -18,8 +15,11 @@ from retrieval.libs.databases import (
     read_compositions,
     read_supercam,
 )
-from retrieval.names import find_name
-from retrieval.progress import progress_bar
+from retrieval.support.downloads import download, listed
+from retrieval.support.errors import InputError
+from retrieval.support.files import PathLike
+from retrieval.support.names import find_name
+from retrieval.support.progress import progress_bar
 from retrieval.tables import Table
 from retrieval.tables.products import DUST_SHOTS
 

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from retrieval.axes import Axis
-from retrieval.errors import InputError
-from retrieval.files import PathLike, check_readable
+from retrieval.support.errors import InputError
+from retrieval.support.files import PathLike, check_readable
 from retrieval.tables import Table
 from retrieval.tables.channels import unit_in
 from retrieval.tables.formats import find_separator, is_number, read_lines, split_cells

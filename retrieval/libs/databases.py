@@ -12,11 +12,11 @@ import pandas as pd
 import pyarrow as pa
 
 from retrieval.axes import resample
-from retrieval.errors import InputError
-from retrieval.files import PathLike, check_readable
 from retrieval.instruments import is_oxide
-from retrieval.names import listing
-from retrieval.progress import progress_bar
+from retrieval.support.errors import InputError
+from retrieval.support.files import PathLike, check_readable
+from retrieval.support.names import listing
+from retrieval.support.progress import progress_bar
 from retrieval.tables import Table, read_table
 from retrieval.tables.formats import read_sheet
 from retrieval.tables.products import DUST_SHOTS

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from retrieval.axes import Axis
-from retrieval.errors import InputError
-from retrieval.names import listing
+from retrieval.support.errors import InputError
+from retrieval.support.names import listing
 from retrieval.tables import Table
 
 # Each oxide's lines: (wavelength in nm, upper level in eV, strength per wt%).

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from retrieval.errors import InputError
-from retrieval.names import find_name, listing
 from retrieval.regressors.auto import Auto
 from retrieval.regressors.base import Regressor
 from retrieval.regressors.ensembles import Stack, Vote
@@ -13,6 +11,8 @@ from retrieval.regressors.networks import CNN, MLP
 from retrieval.regressors.pls import PLS
 from retrieval.regressors.svm import SVM, ExactSVM
 from retrieval.regressors.trees import XGB, DecisionTree, RandomForest
+from retrieval.support.errors import InputError
+from retrieval.support.names import find_name, listing
 
 REGRESSORS: dict[str, type[Regressor]] = {
     "auto": Auto,

@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from retrieval.preprocessing import SpectrumScaler
+from retrieval.preprocessing.transforms import SpectrumScaler
 from retrieval.regressors.base import Advance, Regressor, StandardisingRegressor
 from retrieval.regressors.blending import blend_weights, blended, shares
+from retrieval.regressors.folds import grouped_folds, stopping_rows
 from retrieval.regressors.kernel import EXACT_ROWS, KernelRidge
 from retrieval.regressors.networks import MLP
 from retrieval.regressors.pls import PLS
 from retrieval.regressors.views import has_totals
-from retrieval.splits import grouped_folds, stopping_rows
 
 _KINDS: dict[str, type[Regressor]] = {"pls": PLS, "kernel": KernelRidge, "mlp": MLP}
 _PLS_FOLDS = 5

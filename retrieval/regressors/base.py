@@ -11,8 +11,8 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fdiv.fitting import labelled_rows
-from retrieval.preprocessing import Scheme, SpectrumScaler, spread
-from retrieval.splits import grouped_folds
+from retrieval.preprocessing.transforms import Scheme, SpectrumScaler, spread
+from retrieval.regressors.folds import grouped_folds
 
 Advance = Callable[[float], None]
 Data = tuple[np.ndarray, np.ndarray, np.ndarray]  # spectra, (rows, targets) labels, groups

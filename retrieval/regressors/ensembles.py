@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from retrieval.regressors.base import Data, Regressor, StandardisingRegressor
+from retrieval.regressors.folds import grouped_folds
 from retrieval.regressors.neighbours import KNN
 from retrieval.regressors.svm import SVM
 from retrieval.regressors.trees import DecisionTree, RandomForest
-from retrieval.splits import grouped_folds
 
 KINDS: dict[str, type[Regressor]] = {
     "svm": SVM,

@@ -17,9 +17,9 @@ from retrieval.regressors.base import (
     sample_rows,
 )
 from retrieval.regressors.blending import blend_weights, blended, shares
+from retrieval.regressors.folds import stopping_rows
 from retrieval.regressors.rbf import LowRank, kernel_sum, squared_distances
 from retrieval.regressors.views import View, views_of
-from retrieval.splits import stopping_rows
 
 # Up to this many rows the kernel matrix is exact, and every group is left out in turn.
 EXACT_ROWS = 2000

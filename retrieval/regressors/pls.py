@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fdiv.fitting import labelled_rows
 from retrieval.regressors.base import Regressor
-from retrieval.splits import grouped_folds
+from retrieval.regressors.folds import grouped_folds
 
 # A direction with less than this share of the spectra's norm is beyond their numerical rank.
 _RANK_TOLERANCE = 1e-7

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from sklearn.metrics.pairwise import euclidean_distances
 
-from retrieval.preprocessing import double_precision
+from retrieval.preprocessing.transforms import double_precision
 
 _VALUES_PER_PREDICTION = 2**20
 _BLOCK = 512

@@ -9,7 +9,7 @@ from joblib import Parallel, cpu_count, delayed
 from sklearn.base import clone
 from sklearn.utils import check_scalar
 
-from retrieval.preprocessing import spread
+from retrieval.preprocessing.transforms import spread
 from retrieval.regressors.base import (
     Regressor,
     StandardisingRegressor,
@@ -17,7 +17,7 @@ from retrieval.regressors.base import (
     check_positive,
     label_patterns,
 )
-from retrieval.splits import stopping_rows
+from retrieval.regressors.folds import stopping_rows
 
 _PAPER_ROWS, _PAPER_LEAF, _PAPER_SPLIT = 48_000, 13, 48
 _PATHS_PER_BLOCK = 2**17

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from retrieval.preprocessing import TRANSFORMS, map_spectra, spread
+from retrieval.preprocessing.transforms import TRANSFORMS, map_spectra, spread
 
 _WINDOWS = (7, 21)
 

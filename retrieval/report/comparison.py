@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from retrieval.files import PathLike
-from retrieval.grid import Cell, Comparison
-from retrieval.preprocessing import find_scheme
+from retrieval.comparison.results import Cell, Comparison
+from retrieval.preprocessing.transforms import find_scheme
 from retrieval.report.grid_figures import (
     correlation_figure,
     curve_figure,
@@ -15,6 +14,7 @@ from retrieval.report.grid_figures import (
 )
 from retrieval.report.page import Section, write_page
 from retrieval.report.tables import knee_text, three_figures
+from retrieval.support.files import PathLike
 
 _CELLS_IN_FULL = 10
 

@@ -5,15 +5,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from retrieval.comparison import compare
+from retrieval.calibration.scores import score
+from retrieval.calibration.training import train
+from retrieval.comparison.comparing import compare
 from retrieval.libs.synthetic import OXIDES, synthetic_rocks
 from retrieval.report.comparison import ranking_table, write_report
 from retrieval.report.figures import parity_figure, save_figure, spectra_figure
 from retrieval.report.page import Section, write_page
 from retrieval.report.tables import ERRORS_LEGEND, error_table, three_figures
-from retrieval.scores import score
 from retrieval.tables import write_csv, write_table
-from retrieval.training import train
 from retrieval.transit import simulate
 from retrieval.transit.gases import PAPER_RANGES
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from retrieval.files import PathLike, replacing
-from retrieval.scores import estimates
+from retrieval.calibration.scores import estimates
+from retrieval.support.files import PathLike, replacing
 from retrieval.tables import Table
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d95f02", "#777777"

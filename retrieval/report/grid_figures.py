@@ -10,8 +10,8 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from retrieval.error_curves import correlations
-from retrieval.grid import Cell, Comparison
+from retrieval.calibration.error_curves import correlations
+from retrieval.comparison.results import Cell, Comparison
 from retrieval.report.figures import BLUE, GREY, ORANGE
 from retrieval.report.tables import three_figures
 

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from retrieval.axes import Axis
-from retrieval.importance import bands_of
+from retrieval.calibration.importance import bands_of
 from retrieval.report.figures import BLUE, GREY
 from retrieval.report.page import Section
 from retrieval.report.tables import three_figures
@@ -18,7 +18,7 @@ _NAMED = 4
 def importance_section(
     effects: np.ndarray, targets: Sequence[str], axis: Axis, spectrum: np.ndarray, subject: str
 ) -> Section:
-    """For :func:`retrieval.importance.band_effects`, beside a typical spectrum."""
+    """For :func:`retrieval.calibration.importance.band_effects`, beside a typical spectrum."""
     ends = np.array([axis.centres[band[[0, -1]]] for band in bands_of(axis)])
     spans = ["-".join(dict.fromkeys(f"{end:.4g}" for end in pair)) for pair in ends]
     rows = [

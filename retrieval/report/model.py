@@ -1,11 +1,11 @@
 """The report of a trained model."""
 
-from retrieval.files import PathLike
-from retrieval.importance import band_effects
-from retrieval.model import Model
+from retrieval.calibration.importance import band_effects
+from retrieval.calibration.model import Model
 from retrieval.report.importance import importance_section
 from retrieval.report.page import Section, write_page
 from retrieval.report.tables import ERRORS_LEGEND, error_table
+from retrieval.support.files import PathLike
 from retrieval.tables import Table
 
 _MOST_ROWS = 1000

@@ -8,8 +8,8 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from retrieval.files import PathLike, replacing
 from retrieval.report.figures import figure_bytes
+from retrieval.support.files import PathLike, replacing
 
 
 class Section(NamedTuple):

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from retrieval.files import PathLike, replacing
 from retrieval.report.page import Section, write_page
 from retrieval.report.transit_figures import corner_figure, fit_figure
+from retrieval.support.files import PathLike, replacing
 from retrieval.tables import write_csv
-from retrieval.transit.posterior import Posterior
+from retrieval.transit.retrieving.posterior import Posterior
 
 FILES = _SUMMARY, _SAMPLES, _SIGNIFICANCE, _REPORT = (
     "summary.csv",

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from retrieval.files import PathLike
 from retrieval.report.comparison import range_sections
 from retrieval.report.figures import BLUE, GREY, ORANGE
 from retrieval.report.importance import importance_section
@@ -15,6 +14,7 @@ from retrieval.report.tables import three_figures
 from retrieval.studies import Study
 from retrieval.studies.designs import BASELINE, DIVERGENCE
 from retrieval.studies.results import OVERALL, STANDARDISED
+from retrieval.support.files import PathLike
 
 
 def _mean_rmse(study: Study) -> pd.DataFrame:

@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.stats import binom
 
-from retrieval.files import PathLike
 from retrieval.report.figures import BLUE, GREY, ORANGE
 from retrieval.report.page import Section, write_page
+from retrieval.support.files import PathLike
 from retrieval.transit.surveys import Survey
 
 _MOST_LISTED = 300

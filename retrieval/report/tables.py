@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from retrieval.model import Model
-from retrieval.uncertainty import DEFAULT_LEVEL
+from retrieval.calibration.intervals import DEFAULT_LEVEL
+from retrieval.calibration.model import Model
 
 ERRORS_LEGEND = (
     "Each row was predicted by a fit that never saw it or its replicates. Errors are in the "

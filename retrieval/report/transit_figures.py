@@ -9,7 +9,7 @@ from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from retrieval.report.figures import BLUE, GREY, ORANGE
 from retrieval.transit.observations import Observation
-from retrieval.transit.posterior import Posterior
+from retrieval.transit.retrieving.posterior import Posterior
 
 _COLOURS = (BLUE, "#1b9e77", "#7570b3", "#e7298a", "#a6761d", "#666666")
 _MOST_IN_CORNER = 11

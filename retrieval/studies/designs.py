@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
-from retrieval.errors import InputError
-from retrieval.names import find_name, listing
-from retrieval.settings import checked_settings
+from retrieval.regressors.settings import checked_settings
+from retrieval.support.errors import InputError
+from retrieval.support.names import find_name, listing
 
 Candidate = Mapping[str, float]
 

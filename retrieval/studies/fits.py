@@ -9,14 +9,14 @@ import jax
 import numpy as np
 
 import fdiv
-from retrieval.checkpoints import Document
-from retrieval.importance import band_effects
-from retrieval.pipeline import Pipeline
-from retrieval.preprocessing import SpectrumScaler, TargetScaler
+from retrieval.calibration.importance import band_effects
+from retrieval.calibration.pipeline import Pipeline
+from retrieval.calibration.standards import Standards
+from retrieval.preprocessing.transforms import SpectrumScaler, TargetScaler
 from retrieval.regressors import regressor
-from retrieval.running import stop_if_cancelled
-from retrieval.standards import Standards
 from retrieval.studies.designs import Candidate
+from retrieval.support.checkpoints import Document
+from retrieval.support.running import stop_if_cancelled
 
 TEST, VALIDATION, FOLDS = 0, 1, 10
 _MOST_PER_DEVICE = 64
@@ -36,7 +36,7 @@ class Fits:
 
     Attributes:
         folds: (runs, rows) each row's tenth.
-        conversions: see :func:`retrieval.preprocessing.target_conversions`.
+        conversions: see :func:`retrieval.preprocessing.transforms.target_conversions`.
     """
 
     standards: Standards

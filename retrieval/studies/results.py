@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from retrieval.axes import Axis
-from retrieval.files import PathLike
-from retrieval.grid import Cell, Comparison, Result
-from retrieval.scores import errors
+from retrieval.calibration.scores import errors
+from retrieval.comparison.results import Cell, Comparison, Result
 from retrieval.studies.designs import BASELINE, DIVERGENCE, Candidate, Design
 from retrieval.studies.statistics import PairedTest, paired_test
+from retrieval.support.files import PathLike
 from retrieval.tables import write_csv
 
 FILES = ("scores.csv", "runs.csv", "tests.csv", "choices.csv")
@@ -44,7 +44,7 @@ class Study:
         overlap: the number of test rows over that of training rows.
         trials: by method and run.
         failures: the error of each fit that has no result.
-        effects: a method, and :func:`retrieval.importance.band_effects` of its first run's fit.
+        effects: a method, and :func:`band_effects` of its first run's fit.
     """
 
     targets: tuple[str, ...]

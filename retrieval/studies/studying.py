@@ -10,18 +10,18 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from retrieval.checkpoints import Document, fingerprint
-from retrieval.errors import InputError
-from retrieval.files import PathLike, output_folder
+from retrieval.calibration.standards import Standards
 from retrieval.instruments import Instrument
-from retrieval.preprocessing import find_scheme, scheme_name, target_conversions
-from retrieval.progress import progress_bar
-from retrieval.running import Runner, Task, Work, running
-from retrieval.splits import grouped_folds
-from retrieval.standards import Standards
+from retrieval.preprocessing.transforms import find_scheme, scheme_name, target_conversions
+from retrieval.regressors.folds import grouped_folds
 from retrieval.studies.designs import BASELINE, PLS, UNREGULARISED, Candidate, Design, find_design
 from retrieval.studies.fits import FOLDS, TEST, VALIDATION, Fit, Fits
 from retrieval.studies.results import FILES, Study, Trial
+from retrieval.support.checkpoints import Document, fingerprint
+from retrieval.support.errors import InputError
+from retrieval.support.files import PathLike, output_folder
+from retrieval.support.progress import progress_bar
+from retrieval.support.running import Runner, Task, Work, running
 from retrieval.tables import Source
 
 _Key = tuple[str, int, int]  # method, run, candidate

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from retrieval import constants
-from retrieval.errors import InputError
-from retrieval.files import HDF5_DAMAGE, check_readable, check_size
-from retrieval.names import listing
+from retrieval.support import constants
+from retrieval.support.errors import InputError
+from retrieval.support.files import HDF5_DAMAGE, check_readable, check_size
+from retrieval.support.names import listing
 from retrieval.tables.formats import read_sheet
 from retrieval.tables.sheets import Sheet, as_text
 from retrieval.tables.table import Table, keys

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from retrieval.axes import unit_named
-from retrieval.errors import InputError
-from retrieval.names import plain
+from retrieval.support.errors import InputError
+from retrieval.support.names import plain
 from retrieval.tables.sheets import Sheet, as_text
 
 FEWEST_CHANNELS = 3

@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from retrieval.errors import InputError
-from retrieval.files import PathLike, check_readable, check_size
-from retrieval.names import find_name, listing, plain
+from retrieval.support.errors import InputError
+from retrieval.support.files import PathLike, check_readable, check_size
+from retrieval.support.names import find_name, listing, plain
 from retrieval.tables.headers import sheet_from_rows
 from retrieval.tables.sheets import TEXT, Sheet, sheet_from_frame
 

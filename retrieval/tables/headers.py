@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from retrieval.errors import InputError
-from retrieval.names import plain
+from retrieval.support.errors import InputError
+from retrieval.support.names import plain
 from retrieval.tables.numbers import decimal_mark
 from retrieval.tables.sheets import TEXT, Sheet, as_text
 from retrieval.tables.table import MOST_CHANNELS

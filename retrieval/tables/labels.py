@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from retrieval.errors import InputError
-from retrieval.names import find_name, listing, plain
+from retrieval.support.errors import InputError
+from retrieval.support.names import find_name, listing, plain
 from retrieval.tables.channels import names_samples
 from retrieval.tables.sheets import Sheet
 from retrieval.tables.table import Table, keys

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from retrieval.errors import InputError
-from retrieval.files import check_readable
-from retrieval.names import listing, plain
+from retrieval.support.errors import InputError
+from retrieval.support.files import check_readable
+from retrieval.support.names import listing, plain
 from retrieval.tables.channels import unit_in
 from retrieval.tables.table import Table
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from retrieval.errors import InputError
-from retrieval.files import check_readable
+from retrieval.support.errors import InputError
+from retrieval.support.files import check_readable
 from retrieval.tables.sheets import Sheet
 from retrieval.tables.table import Table
 

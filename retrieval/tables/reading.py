@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from retrieval.errors import InputError
-from retrieval.files import PathLike
-from retrieval.names import listing, plain
+from retrieval.support.errors import InputError
+from retrieval.support.files import PathLike
+from retrieval.support.names import listing, plain
 from retrieval.tables.challenge import is_challenge, read_challenge
 from retrieval.tables.channels import (
     FEWEST_CHANNELS,

@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from retrieval.errors import InputError
-from retrieval.names import find_name, snake_case
+from retrieval.support.errors import InputError
+from retrieval.support.names import find_name, snake_case
 from retrieval.tables.numbers import to_numbers
 
 TEXT = pa.large_string()

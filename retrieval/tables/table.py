@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from retrieval.axes import Axis
-from retrieval.errors import InputError
-from retrieval.names import find_name, plain
+from retrieval.support.errors import InputError
+from retrieval.support.names import find_name, plain
 from retrieval.tables.channels import FEWEST_CHANNELS, names_samples
 from retrieval.tables.numbers import MISSING, to_numbers
 from retrieval.tables.sheets import as_cells, as_text

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from retrieval.errors import InputError
-from retrieval.files import PathLike, replacing
-from retrieval.names import listing
+from retrieval.support.errors import InputError
+from retrieval.support.files import PathLike, replacing
+from retrieval.support.names import listing
 from retrieval.tables.table import Table
 
 _SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}

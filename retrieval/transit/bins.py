@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from retrieval.axes import Axis, Bins
-from retrieval.errors import InputError
-from retrieval.files import PathLike
-from retrieval.names import listing
+from retrieval.support.errors import InputError
+from retrieval.support.files import PathLike
+from retrieval.support.names import listing
 from retrieval.tables.channels import FEWEST_CHANNELS, unit_in
 from retrieval.tables.formats import read_sheet
 from retrieval.tables.sheets import Sheet

@@ -6,7 +6,7 @@ import pytest
 
 import retrieval
 from retrieval.cli import main, options
-from retrieval.preprocessing import SCHEMES
+from retrieval.preprocessing.transforms import SCHEMES
 from retrieval.regressors import KNN, REGRESSORS
 from retrieval.report.page import Section, write_page
 

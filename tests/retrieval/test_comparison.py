@@ -8,11 +8,11 @@ from sklearn.preprocessing import scale
 
 import retrieval
 from retrieval import Table, transit
-from retrieval.error_curves import error_curve, knee, spurious_correlation
-from retrieval.grid import Cell
-from retrieval.pipeline import Pipeline
+from retrieval.calibration.error_curves import error_curve, knee, spurious_correlation
+from retrieval.calibration.pipeline import Pipeline
+from retrieval.comparison.results import Cell
+from retrieval.regressors.folds import grouped_folds
 from retrieval.report.comparison import write_report
-from retrieval.splits import grouped_folds
 
 TARGETS = ["temperature", "log_H2O"]
 

@@ -16,9 +16,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import retrieval
-from retrieval import InputError, Table, files, libs, transit
+from retrieval import InputError, Table, libs, transit
 from retrieval.libs.databases import read_compositions
-from retrieval.transit.opacity_files import open_table
+from retrieval.support import files
+from retrieval.transit.opacities.files import open_table
 from retrieval.transit.surveys import SurveyModel, read_catalogue
 
 RELEASED = Path(__file__).parent / "released"

@@ -6,7 +6,7 @@ from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from retrieval import regressor
-from retrieval.splits import grouped_folds
+from retrieval.regressors.folds import grouped_folds
 
 
 def smooth_spectra(rows, channels):

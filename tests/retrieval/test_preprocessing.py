@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import StandardScaler, normalize, scale
 
 from retrieval import InputError
-from retrieval.preprocessing import (
+from retrieval.preprocessing.transforms import (
     TRANSFORMS,
     SpectrumScaler,
     TargetScaler,

@@ -13,10 +13,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import retrieval
 from retrieval import regressor
+from retrieval.calibration.scores import score
 from retrieval.regressors.base import sample_rows
 from retrieval.regressors.blending import blend_weights
-from retrieval.scores import score
-from retrieval.splits import grouped_folds, stopping_rows
+from retrieval.regressors.folds import grouped_folds, stopping_rows
 
 FEW_TREES = {"settings": {"rf": {"n_estimators": 5}}}
 QUICK = {

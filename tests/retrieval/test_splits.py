@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retrieval import Table
-from retrieval.splits import group_rows, grouped_folds
+from retrieval.regressors.folds import group_rows, grouped_folds
 
 NAN = np.nan
 SPECTRA = np.random.default_rng(0).normal(size=(9, 4))[[0, 1, 2, 3, 4, 5, 6, 7, 1]]

@@ -14,10 +14,10 @@ import retrieval
 from retrieval import InputError
 from retrieval.cli import main
 from retrieval.libs.synthetic import synthetic_rocks
-from retrieval.running import Task, running, stop_if_cancelled
 from retrieval.studies import DESIGNS, Design
 from retrieval.studies.fits import Fits
 from retrieval.studies.statistics import paired_test
+from retrieval.support.running import Task, running, stop_if_cancelled
 
 TABLE, TARGETS = synthetic_rocks(40, replicates=2, channels=12), ["SiO2", "CaO"]
 DESIGN = Design(

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retrieval import InputError, Table, files, read_table, write_table
+from retrieval import InputError, Table, read_table, write_table
+from retrieval.support import files
 from retrieval.tables import write_csv
 
 CLEAN = """sample,TiO2,fat,850.5,900,1000,1100

@@ -6,10 +6,10 @@ import pytest
 
 import retrieval
 from retrieval import InputError, Table
+from retrieval.calibration.pipeline import Pipeline
+from retrieval.calibration.scores import score
 from retrieval.libs.synthetic import OXIDES, synthetic_rocks
-from retrieval.pipeline import Pipeline
-from retrieval.scores import score
-from retrieval.splits import group_rows, grouped_folds
+from retrieval.regressors.folds import group_rows, grouped_folds
 
 TARGETS = ["SiO2", "CaO"]
 

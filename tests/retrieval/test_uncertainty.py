@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retrieval.uncertainty import conformal_quantiles
+from retrieval.calibration.intervals import conformal_quantiles
 
 
 @given(st.integers(1, 200), st.integers(1, 99))

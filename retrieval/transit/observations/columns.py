@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from retrieval.errors import InputError
-from retrieval.names import find_name, listing, split_names
+from retrieval.support.errors import InputError
+from retrieval.support.names import find_name, listing, split_names
 
 _WAVE = r"(wave(len(gth)?)?s?|wav|wl|wlen|wlgrid|wv|wvl|lambda|lam|λ|centralwavelng)"
 _ERROR = r"(e|err|unc|uncertainty|uncertainties|sig|sigma|std|noise|sd)"

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from retrieval.axes import Bins
-from retrieval.errors import InputError
-from retrieval.names import find_name
+from retrieval.support.errors import InputError
+from retrieval.support.names import find_name
 from retrieval.transit.observations import units
 from retrieval.transit.observations.columns import measure_in
 

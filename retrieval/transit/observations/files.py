@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from retrieval.errors import InputError
-from retrieval.files import HDF5_DAMAGE, check_readable
+from retrieval.support.errors import InputError
+from retrieval.support.files import HDF5_DAMAGE, check_readable
 from retrieval.tables import formats
 from retrieval.tables.numbers import MISSING, decimal_mark
 from retrieval.tables.sheets import TEXT, Sheet, sheet_from_frame

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, diags_array
 
 from retrieval.axes import Axis, Bins
-from retrieval.errors import InputError
-from retrieval.names import listing
+from retrieval.support.errors import InputError
+from retrieval.support.names import listing
 from retrieval.tables import Table
 from retrieval.transit.bins import bins_of
 

@@ -10,12 +10,12 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from retrieval.errors import InputError
-from retrieval.files import PathLike
-from retrieval.names import listing
+from retrieval.support.errors import InputError
+from retrieval.support.files import PathLike
+from retrieval.support.names import listing
 from retrieval.tables.numbers import MISSING, to_numbers
 from retrieval.tables.sheets import Sheet, as_text
-from retrieval.transit.atmosphere import radius_ratio
+from retrieval.transit.forward.atmosphere import radius_ratio
 from retrieval.transit.observations import columns as kinds
 from retrieval.transit.observations.converting import Options, convert_depths, convert_wavelengths
 from retrieval.transit.observations.files import Columns, read_columns

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import median_filter
 
-from retrieval.errors import InputError
-from retrieval.names import listing
+from retrieval.support.errors import InputError
+from retrieval.support.names import listing
 from retrieval.tables.numbers import MISSING
 from retrieval.tables.sheets import Sheet
 

@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from retrieval.axes import unit_named
-from retrieval.errors import InputError
-from retrieval.names import find_name
+from retrieval.support.errors import InputError
+from retrieval.support.names import find_name
 
 MICRONS = {"um": 1.0, "nm": 1e-3, "angstrom": 1e-4, "mm": 1e3, "m": 1e6}
 DEPTHS = {"fraction": 1.0, "percent": 1e-2, "ppt": 1e-3, "ppm": 1e-6, "ratio": np.nan}

@@ -8,10 +8,10 @@ import jax
 import numpy as np
 import pandas as pd
 
-from retrieval.errors import InputError
-from retrieval.transit.problem import Problem
-from retrieval.transit.retrieving import evaluate
-from retrieval.transit.sampling import IMPOSSIBLE
+from retrieval.sampling.sampler import IMPOSSIBLE
+from retrieval.support.errors import InputError
+from retrieval.transit.retrieving.problem import Problem
+from retrieval.transit.retrieving.solving import evaluate
 
 _DRAWS = 100
 _DEPTH_FACTOR = 2.0

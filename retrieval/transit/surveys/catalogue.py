@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 
 from retrieval.axes import Axis, Bins
-from retrieval.errors import InputError
-from retrieval.files import PathLike
-from retrieval.names import listing
+from retrieval.support.errors import InputError
+from retrieval.support.files import PathLike
+from retrieval.support.names import listing
 from retrieval.tables.challenge import is_challenge, read_observed
 from retrieval.tables.channels import find_channels, unit_in
 from retrieval.tables.formats import read_sheet
 from retrieval.tables.sheets import Sheet, as_text
-from retrieval.transit.atmosphere import radius_ratio
 from retrieval.transit.bins import bins_of
+from retrieval.transit.forward.atmosphere import radius_ratio
 from retrieval.transit.observations import Observation
 from retrieval.transit.observations.units import as_fraction, depth_unit
-from retrieval.transit.planets import HEADER_NAMES, systems_in
+from retrieval.transit.simulation.planets import HEADER_NAMES, systems_in
 
 SYSTEM = ("star_radius", "planet_mass", "planet_radius")
 UNCERTAIN = ("star_radius_error", "planet_mass_error")

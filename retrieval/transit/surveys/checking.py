@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from fdiv.compiling import tuned_jit
-from retrieval.running import stop_if_cancelled
-from retrieval.transit.likelihood import BATCH, Evaluation, Likelihood, SummedLikelihood
-from retrieval.transit.posterior import Posterior
-from retrieval.transit.problem import Problem
-from retrieval.transit.retrieving import evaluate
-from retrieval.transit.sampling import Samples, refine, sample
+from retrieval.sampling.sampler import Samples, refine, sample
+from retrieval.support.running import stop_if_cancelled
+from retrieval.transit.retrieving.likelihood import BATCH, Evaluation, Likelihood, SummedLikelihood
+from retrieval.transit.retrieving.posterior import Posterior
+from retrieval.transit.retrieving.problem import Problem
+from retrieval.transit.retrieving.solving import evaluate
 from retrieval.transit.surveys.proposal import Proposal, first_aim
 
 LEAST_EFFECTIVE, SAMPLES = 400, 2000

@@ -8,10 +8,10 @@ import jax
 import joblib
 import numpy as np
 
-from retrieval.checkpoints import Document, fingerprint
-from retrieval.progress import progress_bar
-from retrieval.running import Task, running
-from retrieval.transit.problem import Problem
+from retrieval.support.checkpoints import Document, fingerprint
+from retrieval.support.progress import progress_bar
+from retrieval.support.running import Task, running
+from retrieval.transit.retrieving.problem import Problem
 from retrieval.transit.surveys.checking import check
 from retrieval.transit.surveys.proposal import Proposal
 

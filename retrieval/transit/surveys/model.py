@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from retrieval.errors import InputError
-from retrieval.files import PathLike
-from retrieval.store import SURVEY_MODEL, read_document, write_document
-from retrieval.transit.problem import Problem
+from retrieval.support.errors import InputError
+from retrieval.support.files import PathLike
+from retrieval.support.store import SURVEY_MODEL, read_document, write_document
+from retrieval.transit.retrieving.problem import Problem
 from retrieval.transit.surveys.proposal import Proposal
 
 # These differ from planet to planet, and the network is told of them.

@@ -23,10 +23,10 @@ from fdiv.compiling import tuned_jit
 from fdiv.density import AutoregressiveMixture
 from fdiv.estimators import muon, rise_and_fall
 from fdiv.network import arrays_of, with_arrays
-from retrieval.errors import InputError
-from retrieval.transit.likelihood import BATCH, Evaluation, Likelihood, apparent_radius
-from retrieval.transit.priors import Prior
-from retrieval.transit.sampling import IMPOSSIBLE
+from retrieval.sampling.sampler import IMPOSSIBLE
+from retrieval.support.errors import InputError
+from retrieval.transit.retrieving.likelihood import BATCH, Evaluation, Likelihood, apparent_radius
+from retrieval.transit.retrieving.priors import Prior
 
 RADIUS = "planet_radius"
 _LARGEST_BATCH = 1024

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from retrieval.checkpoints import Document
-from retrieval.errors import InputError
-from retrieval.files import PathLike, replacing
-from retrieval.names import find_name
+from retrieval.support.checkpoints import Document
+from retrieval.support.errors import InputError
+from retrieval.support.files import PathLike, replacing
+from retrieval.support.names import find_name
 from retrieval.tables import write_csv
-from retrieval.transit.posterior import PERCENTILES, Posterior
-from retrieval.transit.problem import Problem
+from retrieval.transit.retrieving.posterior import PERCENTILES, Posterior
+from retrieval.transit.retrieving.problem import Problem
 from retrieval.transit.surveys.checking import check
 from retrieval.transit.surveys.fitting import Checker
 from retrieval.transit.surveys.model import SurveyModel

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from retrieval.checkpoints import fingerprint, remembered
-from retrieval.errors import InputError
-from retrieval.files import PathLike, output_folder
-from retrieval.names import split_names
-from retrieval.progress import progress_bar
-from retrieval.transit.posterior import NOT_MODELLED
-from retrieval.transit.priors import Change
-from retrieval.transit.problem import TOP_BAR, Problem, Setup
-from retrieval.transit.retrieving import PARTICLES, checked_particles
+from retrieval.support.checkpoints import fingerprint, remembered
+from retrieval.support.errors import InputError
+from retrieval.support.files import PathLike, output_folder
+from retrieval.support.names import split_names
+from retrieval.support.progress import progress_bar
+from retrieval.transit.retrieving.posterior import NOT_MODELLED
+from retrieval.transit.retrieving.priors import Change
+from retrieval.transit.retrieving.problem import TOP_BAR, Problem, Setup
+from retrieval.transit.retrieving.solving import PARTICLES, checked_particles
 from retrieval.transit.surveys.calibration import coverage, simulated
 from retrieval.transit.surveys.catalogue import Catalogue, read_catalogue
 from retrieval.transit.surveys.fitting import Checker

@@ -5,7 +5,7 @@ import retrieval
 from retrieval import InputError, libs
 from retrieval.cli import main
 from retrieval.libs import archive, databases
-from retrieval.splits import group_rows
+from retrieval.regressors.folds import group_rows
 from tests.retrieval.libs import pds
 
 CHEMCAM, SUPERCAM, FILES = pds.both(rocks=12, channels=900)

@@ -9,8 +9,8 @@ from astropy.table import Table as Columns
 import retrieval
 from retrieval import InputError, libs
 from retrieval.axes import Axis
+from retrieval.calibration.importance import band_effects, bands_of
 from retrieval.cli import main
-from retrieval.importance import band_effects, bands_of
 from retrieval.instruments import CHEMCAM, SUPERCAM, find_instrument
 from retrieval.libs.synthetic import OXIDES, synthetic_standards
 from tests.retrieval.libs import pds

@@ -11,7 +11,8 @@ from scipy.interpolate import interp1d
 
 from benchmarks.line_forests import BANDS
 from retrieval import InputError
-from retrieval.transit import ARIEL, Bins, ForwardModel, builtin, simulate
+from retrieval.transit import ARIEL, Bins, ForwardModel, simulate
+from retrieval.transit.opacities import builtin
 
 K, AMU, GM = constants.k_B.value, constants.u.value, constants.GM_jup.value
 R_JUP, R_SUN = constants.R_jup.value, constants.R_sun.value

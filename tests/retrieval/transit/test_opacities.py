@@ -10,10 +10,11 @@ from scipy.io import FortranFile
 
 from retrieval import InputError
 from retrieval.cli import main
-from retrieval.transit import Bins, ForwardModel, alkalis, builtin, exomol, opacities
-from retrieval.transit.ktables import WEIGHTS, reduce_table
-from retrieval.transit.opacities import Opacities
-from retrieval.transit.opacity_files import open_table
+from retrieval.transit import Bins, ForwardModel
+from retrieval.transit.opacities import alkalis, builtin, exomol, selection
+from retrieval.transit.opacities.files import open_table
+from retrieval.transit.opacities.ktables import WEIGHTS, reduce_table
+from retrieval.transit.opacities.selection import Opacities
 
 EDGES = np.linspace(1, 2, 11)
 BINS = Bins(EDGES[:-1], EDGES[1:])
@@ -79,14 +80,14 @@ def test_a_folder_sets_the_range_and_the_rest_is_built_in_and_says_so(tmp_path):
 
 def test_a_file_is_reduced_once_until_it_changes(tmp_path, monkeypatch):
     calls = []
-    monkeypatch.setattr(opacities, "reduce_table", lambda *a: calls.append(1) or reduce_table(*a))
+    monkeypatch.setattr(selection, "reduce_table", lambda *a: calls.append(1) or reduce_table(*a))
     write_kta(tmp_path / "H2O.kta")
-    first, again = (opacities.reduced(open_table(tmp_path / "H2O.kta"), BINS) for _ in range(2))
+    first, again = (selection.reduced(open_table(tmp_path / "H2O.kta"), BINS) for _ in range(2))
     np.testing.assert_array_equal(first, again)
     assert len(calls) == 1
     write_kta(tmp_path / "H2O.kta", step=0.1, k=2 * K)
     np.testing.assert_allclose(
-        opacities.reduced(open_table(tmp_path / "H2O.kta"), BINS), 2 * first, rtol=1e-3
+        selection.reduced(open_table(tmp_path / "H2O.kta"), BINS), 2 * first, rtol=1e-3
     )
 
 
@@ -114,7 +115,7 @@ def test_folders_that_cannot_serve(tmp_path):
 
 
 def test_the_built_in_table_is_small_credited_and_has_each_gass_band():
-    data = files("retrieval.transit") / "data"
+    data = files("retrieval.transit.opacities") / "data"
     assert len((data / "opacities.npz").read_bytes()) < 3e6
     assert "General Public License" in (data / "NOTICE").read_text()
     bins = Bins.from_centres(np.geomspace(0.305, 13.8, 120))

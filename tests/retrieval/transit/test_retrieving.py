@@ -10,13 +10,13 @@ from scipy import integrate, stats
 from retrieval import InputError
 from retrieval.cli import main
 from retrieval.report import posterior as report
+from retrieval.sampling.sampler import sample
 from retrieval.transit import Bins, ForwardModel, Observation, retrieve
-from retrieval.transit.likelihood import SummedLikelihood
-from retrieval.transit.posterior import Density
-from retrieval.transit.priors import Prior
-from retrieval.transit.problem import Problem
-from retrieval.transit.retrieving import evaluate
-from retrieval.transit.sampling import sample
+from retrieval.transit.retrieving.likelihood import SummedLikelihood
+from retrieval.transit.retrieving.posterior import Density
+from retrieval.transit.retrieving.priors import Prior
+from retrieval.transit.retrieving.problem import Problem
+from retrieval.transit.retrieving.solving import evaluate
 
 SYSTEM = {"star_radius": 0.939, "planet_mass": 0.281, "planet_radius": 1.279}
 BINS, ERROR = Bins.from_centres(np.geomspace(1.2, 5, 60)), 6e-5

@@ -5,9 +5,9 @@ import pytest
 from jax.scipy.stats import multivariate_normal
 from scipy import stats
 
-from retrieval.transit.mixtures import Mixture
-from retrieval.transit.sampling import refine, sample
-from retrieval.transit.warps import Warp
+from retrieval.sampling.mixtures import Mixture
+from retrieval.sampling.sampler import refine, sample
+from retrieval.sampling.warps import Warp
 
 
 @jax.jit

@@ -1,0 +1,173 @@
+"""From a labelled table to a calibrated model."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from retrieval.calibration.familiarity import Familiarity
+from retrieval.calibration.intervals import Intervals
+from retrieval.calibration.model import Model
+from retrieval.calibration.pipeline import Pipeline
+from retrieval.calibration.scores import errors
+from retrieval.calibration.standards import Standards
+from retrieval.instruments import Instrument
+from retrieval.preprocessing.transforms import TRANSFORMS, Scheme, find_scheme, target_conversions
+from retrieval.regressors import model_name, regressor
+from retrieval.regressors.base import Regressor, overall
+from retrieval.regressors.folds import grouped_folds
+from retrieval.regressors.settings import checked_settings, suited
+from retrieval.support.files import PathLike
+from retrieval.support.progress import progress_bar
+from retrieval.tables import Source
+
+# Past either of these, more than five folds add time and nothing else.
+_MANY_GROUPS, _MANY_ROWS = 500, 1000
+# Past this many rows and that many groups, one fold calibrates well enough.
+_LARGE_TABLE = 10_000
+_GROUPS_TO_CALIBRATE = 300
+# Past this many rows, a costly model's folds are tested only until they hold that many groups.
+_MIDDLING_TABLE, _ENOUGH_TESTED_GROUPS = 2000, 400
+
+
+class _Plan(NamedTuple):
+    """Each row's fold, how many of the folds are held out in turn, and whether to fit again."""
+
+    fold: np.ndarray
+    tested: int
+    refit: bool
+
+    def __str__(self) -> str:
+        held = self.fold < self.tested
+        if self.tested == 1 and not self.refit:
+            return f"fitted to {(~held).sum()} rows and calibrated on the other {held.sum()}"
+        if not held.all():
+            return f"refitted on all rows after calibrating on {held.sum()} held-out ones"
+        what = "refitted on all rows after" if self.refit else "the average of its"
+        return f"{what} {self.tested} cross-validation fits"
+
+
+def train(
+    table: Source,
+    targets: str | Sequence[str],
+    *,
+    model: str = "auto",
+    labels: pd.DataFrame | PathLike | None = None,
+    group: str | None = None,
+    scheme: str | None = None,
+    log: str | Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
+    instrument: str | Instrument = "auto",
+    seed: int = 0,
+    progress: bool = True,
+) -> Model:
+    """Fit a model, and calibrate it by grouped cross-validation.
+
+    Everything, the choice of transform included, is redone within each fold, so the held-out
+    errors and the intervals owe nothing to the rows that they are measured on. PLS is
+    tested on the same rows, for comparison.
+
+    Args:
+        table: anything :func:`retrieval.read_table` takes.
+        targets: the labels to learn, as a list or as "A,B".
+        model: the regressor's name.
+        labels: a second file or DataFrame that holds the labels.
+        group: the column that marks replicates, or "none". By default they are found.
+        scheme: the preprocessing. By default the spectra's is chosen by cross-validation.
+        log: the targets to learn as logarithms.
+        settings: for the regressor, such as ``{"epochs": 100}``.
+        instrument: "chemcam", "supercam", "none" or your own, whose masks and normalisation
+            become part of the model. By default it is told from the axis.
+        seed: for the folds and the regressor.
+        progress: whether to draw a bar on a terminal.
+
+    Raises:
+        InputError: if the table or an argument cannot be used.
+    """
+    name, chosen_scheme = model_name(model), find_scheme(scheme)
+    settings = checked_settings(name, settings or {})
+    standards = Standards.read(table, targets, labels, group, log, instrument)
+    logged, _ = target_conversions(standards.targets, standards.log, chosen_scheme)
+    template = suited(name, settings, len(standards))
+    plan = _plan(template, standards, seed)
+
+    def run(template: Regressor, plan: _Plan, name: str) -> tuple[list[Pipeline], np.ndarray]:
+        return _cross_fit(template, chosen_scheme, standards, plan, seed, name, progress)
+
+    pipelines, held_out = run(template, plan, f"Training {name}")
+    tested = np.where(np.isnan(held_out), np.nan, standards.labels)
+    scores, verdict = errors(tested, held_out, standards.targets), []
+    if name != "pls":
+        _, baseline = run(regressor("pls"), plan._replace(refit=False), "Comparing with pls")
+        scores["rmse_of_pls"] = errors(tested, baseline, standards.targets)["rmse"]
+        verdict = [_verdict(scores)]
+    transforms = Counter(pipeline.spectra.transform for pipeline in pipelines)
+    own_choice = template.chooses_transform and chosen_scheme.chosen
+    intervals = Intervals.calibrate(standards, held_out, logged, seed)
+    notes = (
+        *standards.notes,
+        *([] if own_choice else [_transform_note(transforms, chosen_scheme.chosen)]),
+        f"Model: {name}, {plan}",
+        *pipelines[0].regressor.describe(standards.targets),
+        *verdict,
+    )
+    familiarity = Familiarity.fit(standards.spectra, standards.groups, transforms, seed)
+    parts = tuple(pipelines), intervals, familiarity, scores, notes, standards.instrument
+    return Model(name, standards.targets, standards.axis, *parts, standards.totalled)
+
+
+def _plan(template: Regressor, standards: Standards, seed: int) -> _Plan:
+    groups, rarest = standards.groups, standards.fewest_groups()
+    if template.costly and len(standards) > _LARGE_TABLE and rarest > _MANY_GROUPS:
+        folds = int(np.clip(rarest // _GROUPS_TO_CALIBRATE, 5, 8))
+        return _Plan(grouped_folds(groups, standards.labels, folds, seed), 1, False)
+    many = len(np.unique(groups)) > _MANY_GROUPS or (template.costly and len(groups) > _MANY_ROWS)
+    folds = 5 if many else template.folds
+    fold = grouped_folds(groups, standards.labels, folds, seed)
+    if template.costly and len(standards) > _MIDDLING_TABLE and not template.averages_folds:
+        return _Plan(fold, min(folds, -(-folds * _ENOUGH_TESTED_GROUPS // rarest)), True)
+    return _Plan(fold, folds, not template.averages_folds)
+
+
+def _cross_fit(
+    template: Regressor,
+    scheme: Scheme,
+    standards: Standards,
+    plan: _Plan,
+    seed: int,
+    title: str,
+    progress: bool,
+) -> tuple[list[Pipeline], np.ndarray]:
+    """The fits to keep, and each row's prediction by one that never saw it, or else NaN."""
+    conversions = target_conversions(standards.targets, standards.log, scheme)
+    held_out, kept = np.full_like(standards.labels, np.nan), []
+    with progress_bar(title, plan.tested + plan.refit, progress) as advance:
+
+        def fit(rows: np.ndarray | slice, number: int) -> Pipeline:
+            fresh, data = clone(template).seeded(seed * 100 + number), standards.take(rows)
+            return Pipeline.fit(fresh, fresh.transforms(scheme), conversions, data, advance)
+
+        for number in range(plan.tested):
+            pipeline = fit(plan.fold != number, number)
+            held_out[plan.fold == number] = pipeline(standards.spectra[plan.fold == number])
+            kept += [] if plan.refit else [pipeline]
+        kept = kept or [fit(slice(None), plan.tested)]
+    return kept, np.maximum(held_out, standards.floor())
+
+
+def _verdict(scores: pd.DataFrame) -> str:
+    ratio = overall(scores["rmse"].to_numpy()) / overall(scores["rmse_of_pls"].to_numpy())
+    advice = " PLS has the lower error on this table: consider --model pls." * (ratio > 1)
+    return f"Held-out RMSE: {ratio:.2f} of tuned PLS's (geometric mean over targets).{advice}"
+
+
+def _transform_note(transforms: Counter[str], chosen: bool) -> str:
+    parts = [
+        f"{name} ({TRANSFORMS[name].description})"
+        + (f" in {count} of {transforms.total()} fits" if len(transforms) > 1 else "")
+        for name, count in transforms.most_common()
+    ]
+    return f"Transform{', chosen by cross-validation' if chosen else ''}: {'; '.join(parts)}"

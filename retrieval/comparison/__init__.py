@@ -1,0 +1,1 @@
+"""Models times schemes on one table."""

@@ -1,0 +1,1 @@
+"""Chainable steps on spectra, and conversions of targets."""

@@ -1,0 +1,1 @@
+"""A sampler for any likelihood on the unit cube."""

@@ -1,0 +1,1 @@
+"""What every part needs: errors, names, files, downloads, stored documents and long jobs."""

@@ -1,0 +1,106 @@
+"""Checked downloads that resume, and the folder for what is cached."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from html.parser import HTMLParser
+from http import HTTPStatus
+from pathlib import Path
+from urllib.parse import unquote, urljoin
+
+import platformdirs
+
+from retrieval.support.errors import InputError
+from retrieval.support.progress import progress_bar
+
+_TIMEOUT_SECONDS = 60
+_CHUNK_BYTES = 2**16
+# One part of a path on any system, and so never a way out of its folder.
+_PLAIN_NAME = re.compile(r"[^./\\:?#][^/\\:?#]*")
+
+
+def cache_folder() -> Path:
+    """The user's cache, or the folder that RETRIEVAL_CACHE names."""
+    default = platformdirs.user_cache_dir("spectral-retrieval")
+    return Path(os.environ.get("RETRIEVAL_CACHE") or default)
+
+
+def download(url: str, path: Path, check: Callable[[Path], object], progress: bool = True) -> None:
+    """Fetch a file that is not there yet. It appears only if ``check`` raises no InputError.
+
+    What an interrupted call fetched is kept beside it, and used if the server's file is unchanged.
+    """
+    if path.exists():
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    part, stamp = (path.with_name(f".{path.name}.{ending}") for ending in ("part", "stamp"))
+    with _explained(url):
+        _fetch(url, part, stamp, path.name, progress)
+    try:
+        check(part)
+        part.replace(path)
+    except InputError as error:
+        part.unlink()
+        reason = str(error).replace(str(part), "it")
+        raise InputError(f"{url} is not the expected file: {reason}") from error
+    finally:
+        stamp.unlink(missing_ok=True)
+
+
+def _fetch(url: str, part: Path, stamp: Path, title: str, progress: bool) -> None:
+    import requests
+
+    # Offsets count the file's own bytes, so it must not come compressed.
+    headers = {"Accept-Encoding": "identity"}
+    if part.exists() and stamp.exists() and (version := stamp.read_text()):
+        # From the last byte that we have, so that the range is never empty.
+        start = max(part.stat().st_size - 1, 0)
+        headers |= {"Range": f"bytes={start}-", "If-Range": version}
+    with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
+        response.raise_for_status()
+        if response.status_code != HTTPStatus.PARTIAL_CONTENT:
+            start = 0
+        total = start + int(response.headers.get("Content-Length", 0))
+        with part.open("ab") as file, progress_bar(title, total or 1, progress) as advance:
+            file.truncate(start)
+            stamp.write_text(
+                response.headers.get("ETag") or response.headers.get("Last-Modified", "")
+            )
+            advance(start)
+            for chunk in response.iter_content(_CHUNK_BYTES):
+                advance(file.write(chunk))
+
+
+def listed(url: str) -> dict[str, str]:
+    """The address of each entry in a web server's listing of a folder; none if it has no folder."""
+    import requests
+
+    links: list[str] = []
+
+    class Links(HTMLParser):
+        def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+            links.extend(value for name, value in attrs if tag == "a" and name == "href" and value)
+
+    with _explained(url):
+        response = requests.get(url, timeout=_TIMEOUT_SECONDS)
+        if response.status_code == HTTPStatus.NOT_FOUND:
+            return {}
+        response.raise_for_status()
+    Links().feed(response.text)
+    entries, folder = {}, unquote(response.url)
+    for address in (urljoin(response.url, link) for link in links):
+        start, name = unquote(address)[: len(folder)], unquote(address)[len(folder) :].rstrip("/")
+        if start.casefold() == folder.casefold() and _PLAIN_NAME.fullmatch(name):
+            entries[name] = address
+    return entries
+
+
+@contextmanager
+def _explained(url: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Could not download {url} ({error}). Run the command again: it goes on from here."
+        ) from error

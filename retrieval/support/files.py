@@ -1,0 +1,87 @@
+"""Size limits on what is read, and writes that never leave half a file."""
+
+import os
+import secrets
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from retrieval.support.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+LARGEST_FILE_BYTES = 2 * 10**9
+# What h5py raises for a file that is damaged, or lacks what is asked of it.
+HDF5_DAMAGE = (OSError, LookupError, RuntimeError, TypeError, ValueError)
+
+
+def check_readable(path: Path, limit: float | None = None) -> None:
+    """Refuse a missing or empty file, or one that is or unzips to more than the limit."""
+    if not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    size = path.stat().st_size
+    if size == 0:
+        raise InputError(f"{path} is empty.")
+    # What is no sound archive is left for its reader to judge.
+    with (
+        suppress(zipfile.BadZipFile, NotImplementedError, ValueError),
+        zipfile.ZipFile(path) as zip_,
+    ):
+        size = max(size, sum(member.file_size for member in zip_.infolist()))
+    check_size(path, size, limit)
+
+
+def check_size(path: Path, size: float, limit: float | None = None) -> None:
+    """Refuse a file by the bytes that it says it unpacks to, before any are read."""
+    if size > (limit := limit or LARGEST_FILE_BYTES):
+        unit, name = (1e9, "GB") if limit >= 1e9 else (1e6, "MB")
+        raise InputError(
+            f"{path} holds {size / unit:.1f} {name}, and the limit is {limit / unit:g} {name}."
+        )
+
+
+def check_output(path: Path, *inputs: Path | None) -> None:
+    """Before long work, refuse an output that cannot be written or would replace an input."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    for source in filter(None, inputs):
+        if path.exists() and source.exists() and path.samefile(source):
+            raise InputError(f"Writing {path} would replace an input. Choose another name.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"Cannot write {path}: {folder} is not a folder that you can write in.")
+
+
+def output_folder(out: PathLike | None, names: Iterable[str], *inputs: object) -> Path | None:
+    """The folder, if any, after :func:`check_output` of these files against the inputs' paths."""
+    if out is None:
+        return None
+    for name in names:
+        check_output(Path(out, name), *(Path(f) for f in inputs if isinstance(f, str | Path)))
+    return Path(out)
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path that takes the place of ``path`` once the block succeeds."""
+    path = Path(path)
+    if path.exists() and not path.is_file():  # a pipe or a device, which must not be replaced
+        yield path
+        return
+    target = path.resolve()
+    temporary = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, str(temporary)):
+            raise
+        # A full disk's own error names no file.
+        raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+    finally:
+        with suppress(NotADirectoryError):
+            temporary.unlink(missing_ok=True)

@@ -1,0 +1,185 @@
+"""The one runner of long work: resumable, on this machine's cores or on a Dask cluster."""
+
+import threading
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent import futures
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from retrieval.support.checkpoints import Document, recalled
+from retrieval.support.errors import InputError
+from retrieval.support.store import write_document
+
+_Key = TypeVar("_Key", bound=Hashable)
+# Maps what all tasks share, and the arguments of some, to a document for each.
+Work = Callable[[Any, list[Any]], list[Document]]
+
+_CONNECTING_SECONDS = 15
+_thread = threading.local()
+
+
+class Task(NamedTuple):
+    """``name`` changes with all that the result depends on. Without one, it is not kept."""
+
+    name: str | None
+    arguments: Any
+
+
+def stop_if_cancelled(*_: Any) -> None:
+    """For long work to call now and then, since Ctrl-C reaches only the main thread."""
+    if hasattr(_thread, "cancelled") and _thread.cancelled.is_set():
+        raise futures.CancelledError
+
+
+@dataclass(frozen=True, eq=False)
+class Runner:
+    """Made by :func:`running`. Only this process writes, so workers need no shared disk.
+
+    Attributes:
+        folder: where finished tasks are kept.
+        slots: how many calls run side by side.
+        execute: yields the index and the outcome of each call of the work, as it finishes.
+    """
+
+    folder: Path | None
+    slots: int
+    execute: Callable[[Work, list[list[Any]]], Iterator[tuple[int, list[Document] | str]]]
+
+    def kept(self, task: Task) -> Document | None:
+        return None if (path := self._path(task)) is None else recalled(path)
+
+    def run(
+        self, work: Work, tasks: Mapping[_Key, Task], together: int = 1
+    ) -> Iterator[tuple[_Key, Document | str]]:
+        """Yield each key with its document, or else with its error as a line of text.
+
+        Finished tasks come first and are not run again. The others go ``together`` to a call.
+        """
+        left = []
+        for key, task in tasks.items():
+            if (document := self.kept(task)) is None:
+                left.append(key)
+            else:
+                yield key, document
+        calls = [left[start : start + together] for start in range(0, len(left), together)]
+        arguments = [[tasks[key].arguments for key in call] for call in calls]
+        for index, outcome in self.execute(work, arguments):
+            for number, key in enumerate(calls[index]):
+                if isinstance(outcome, str):
+                    yield key, outcome
+                    continue
+                if (path := self._path(tasks[key])) is not None:
+                    write_document(outcome[number], path)
+                yield key, outcome[number]
+
+    def _path(self, task: Task) -> Path | None:
+        return (
+            None if self.folder is None or task.name is None else self.folder / f"{task.name}.zip"
+        )
+
+
+@contextmanager
+def running(
+    shared: Any, folder: Path | None, scheduler: str | None = None, threads: int = 1
+) -> Iterator[Runner]:
+    """A runner that passes ``shared`` to all work: on a Dask cluster, or else in local threads."""
+    if scheduler is not None:
+        with _connected(scheduler) as client:
+            yield _on_cluster(client, shared, folder)
+        return
+
+    def in_turn(work: Work, calls: list[list[Any]]) -> Iterator[tuple[int, Any]]:
+        return enumerate(_attempt(work, shared, call) for call in calls)
+
+    if threads == 1:
+        yield Runner(folder, 1, in_turn)
+        return
+    cancelled = threading.Event()
+
+    def side_by_side(work: Work, calls: list[list[Any]]) -> Iterator[tuple[int, Any]]:
+        pending = {pool.submit(_attempt, work, shared, call): n for n, call in enumerate(calls)}
+        return ((pending.pop(done), done.result()) for done in futures.as_completed(pending))
+
+    with ExitStack() as stack:
+        stack.enter_context(threadpool_limits(1))
+        pool = futures.ThreadPoolExecutor(threads, "", setattr, (_thread, "cancelled", cancelled))
+        stack.callback(pool.shutdown, cancel_futures=True)
+        stack.callback(cancelled.set)
+        yield Runner(folder, threads, side_by_side)
+
+
+def _attempt(work: Work, shared: Any, arguments: list[Any]) -> list[Document] | str:
+    try:
+        return work(shared, arguments)
+    except Exception as error:
+        return _summary(error)
+
+
+def _summary(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0]
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("A scheduler needs Dask: pip install 'spectral-retrieval[dask]'") from None
+    try:
+        client = Client(address, timeout=_CONNECTING_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address}. Give its address, such as tcp://host:8786."
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=4 * _CONNECTING_SECONDS)
+        except TimeoutError:
+            raise InputError(f"The scheduler at {address} has no workers. Start some.") from None
+        yield client
+
+
+def _on_cluster(client: Any, shared: Any, folder: Path | None) -> Runner:
+    from distributed import KilledWorker, as_completed
+
+    # As a task and not scattered, so that the scheduler can make it again if its worker dies.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        remote = client.submit(_Shared(shared).unpack, pure=False)
+
+    def execute(work: Work, calls: Sequence[list[Any]]) -> Iterator[tuple[int, Any]]:
+        pending = {
+            client.submit(_Shared((work, call)).attempt, remote, pure=False, priority=-n): n
+            for n, call in enumerate(calls)
+        }
+        for done in as_completed(list(pending), loop=client.loop):
+            try:
+                outcome = done.result()
+            except KilledWorker as error:
+                outcome = _summary(error)
+            except (futures.CancelledError, OSError, ImportError) as error:
+                raise InputError(
+                    f"The cluster could not do the work ({_summary(error)}). Its workers need this "
+                    "release installed. Run the command again: what is finished is kept."
+                ) from error
+            yield pending.pop(done), outcome
+
+    return Runner(folder, sum(client.nthreads().values()), execute)
+
+
+@dataclass(frozen=True, eq=False)
+class _Shared:
+    """Hides a value from Dask, which would search it for futures and rebuild its tuples."""
+
+    value: Any
+
+    def unpack(self) -> "_Shared":
+        return self
+
+    def attempt(self, shared: "_Shared") -> list[Document] | str:
+        work, call = self.value
+        return _attempt(work, shared.value, call)

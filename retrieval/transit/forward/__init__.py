@@ -1,0 +1,1 @@
+"""The components of an atmosphere, and the transit depth that they give."""

@@ -1,0 +1,1 @@
+"""Opacity tables: their sources, their files and their reduction to k-tables."""

@@ -1,0 +1,1 @@
+"""Labelled tables of made-up transit spectra."""

@@ -1,0 +1,222 @@
+"""Labelled tables of transit spectra, made a block at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from retrieval.axes import Bins
+from retrieval.support.errors import InputError
+from retrieval.support.files import PathLike
+from retrieval.support.names import listing
+from retrieval.support.progress import progress_bar
+from retrieval.tables import Table, write_tables
+from retrieval.tables.channels import FEWEST_CHANNELS
+from retrieval.tables.formats import read_sheet
+from retrieval.tables.sheets import Sheet
+from retrieval.tables.table import OPACITY_NOTE
+from retrieval.transit.bins import ARIEL, read_bins
+from retrieval.transit.forward.atmosphere import SYSTEM
+from retrieval.transit.forward.model import AEROSOLS, ForwardModel
+from retrieval.transit.opacities.selection import Opacities
+from retrieval.transit.simulation.noise import photon_errors
+from retrieval.transit.simulation.parameters import (
+    AEROSOL_RANGES,
+    Ranges,
+    draw,
+    gas_ranges,
+    parameters_in,
+)
+from retrieval.transit.simulation.planets import HEADER_NAMES, population, read_planets
+
+MOST_SPECTRA = 10**8
+# Draws are seeded by block, so changing this changes every table.
+_BLOCK = 1024
+_DEPTH_DECIMALS = 12
+_ATMOSPHERES, _NOISE = 1, 2
+
+_Frame: TypeAlias = pd.DataFrame | PathLike
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """A table of spectra that is computed when asked for. Made by :func:`simulate`.
+
+    Attributes:
+        notes: what it assumes and what it leaves out, in sentences.
+    """
+
+    model: ForwardModel
+    bins: Bins
+    count: int
+    rows: Callable[[int], pd.DataFrame]  # a block's parameters, by its number
+    opacity: str
+    noise: float
+    snr: float | None
+    seed: int
+    notes: tuple[str, ...]
+    errors: bool = False
+
+    def blocks(self) -> Iterator[Table]:
+        for number, start in enumerate(range(0, self.count, _BLOCK)):
+            rows = self.rows(number).iloc[: self.count - start]
+            depths = self.model(rows)
+            if self.noise or self.snr:
+                errors = np.full_like(depths, 1e-6 * self.noise)
+                if self.snr:
+                    air = self.model.atmospheres(rows)
+                    five_scale_heights = np.asarray(air.radius_ratio**2 * 10 / air.jeans)
+                    errors = np.hypot(
+                        errors, photon_errors(self.bins, five_scale_heights, self.snr)
+                    )
+                depths += np.random.default_rng([self.seed, _NOISE, number]).normal(0, errors)
+                rows = rows.assign(noise_ppm=(1e6 * np.median(errors, axis=1)).round(3))
+                if self.errors:
+                    names = [f"error_{centre:.12g}" for centre in self.bins.centres.round(8)]
+                    rows = rows.join(pd.DataFrame(errors.round(_DEPTH_DECIMALS), rows.index, names))
+            rows = rows.assign(opacity=self.opacity)
+            rows.index = pd.RangeIndex(start + 1, start + 1 + len(rows), name="row")
+            yield Table.from_arrays(depths.round(_DEPTH_DECIMALS), self.bins.centres.round(8), rows)
+
+    def table(self) -> Table:
+        """All of it, in memory."""
+        blocks = list(self.blocks())
+        return replace(
+            blocks[0],
+            spectra=np.concatenate([block.spectra for block in blocks]),
+            columns=pd.concat([block.columns for block in blocks]),
+        )
+
+    def write(self, path: PathLike, progress: bool = True) -> None:
+        """As CSV, TSV, Parquet or npz, in memory that does not grow with the table."""
+        with progress_bar("Simulating", self.count, progress) as advance:
+
+            def counted() -> Iterator[Table]:
+                for block in self.blocks():
+                    yield block
+                    advance(len(block))
+
+            write_tables(counted(), path)
+
+
+def simulate(
+    n: int | None = None,
+    *,
+    parameters: _Frame | None = None,
+    planets: _Frame | Sequence[PathLike] | None = None,
+    opacity: PathLike | None = None,
+    bins: Bins | _Frame = ARIEL,
+    gases: str | Sequence[str] | Ranges | None = None,
+    clouds: bool = False,
+    noise: float = 0.0,
+    snr: float | None = None,
+    errors: bool = False,
+    seed: int = 0,
+) -> Simulation:
+    """Set up a table of transit spectra, by default as Forestano et al. made theirs.
+
+    Args:
+        n: the number of spectra, each of a random planet with a random atmosphere.
+        parameters: instead, a table with a row of :class:`ForwardModel`'s parameters for each.
+        planets: see :func:`read_planets`; by default :func:`population`. Planets that can have no
+            spectrum are left out and counted.
+        opacity: a folder of tables to use in place of the built-in ones.
+        bins: see :func:`read_bins`. Those beyond the opacities are dropped and counted.
+        gases: the gases to draw, perhaps with ranges: "H2O,SO2:-8:-5" or {"SO2": (-8, -5)}.
+        clouds: whether to draw a partial cloud deck and a haze as well.
+        noise: Gaussian noise in ppm, alike in all bins.
+        snr: photon noise, at this ratio of five scale heights to the median error bar.
+        errors: whether to add each bin's error bar as a column, for a survey to read.
+        seed: the same seed gives the same table, and a longer table begins with a shorter one.
+
+    Example:
+        >>> simulate(3, gases="H2O", noise=20).table().spectra.shape
+        (3, 52)
+    """
+    if (n is None) == (parameters is None):
+        raise InputError("Give either the number of spectra (--n) or their --parameters.")
+    if n is not None and not 1 <= n <= MOST_SPECTRA:
+        raise InputError(f"The number of spectra must be from 1 to {MOST_SPECTRA:,}, not {n:,}.")
+    if not 0 <= noise <= 1e6 or not (snr is None or 1e-3 <= snr < np.inf):
+        raise InputError("The noise must be from 0 to 1e6 ppm, and the signal-to-noise positive.")
+    if errors and not (noise or snr):
+        raise InputError("Error bars need --noise or --snr.")
+    if parameters is not None and (clouds or gases is not None):
+        raise InputError("With --parameters, the table's own columns set the gases and clouds.")
+    bins = bins if isinstance(bins, Bins) else read_bins(bins)
+    listed = None
+    if planets is not None:
+        listed = read_planets(*(planets if isinstance(planets, list | tuple) else [planets]))
+
+    if parameters is None:
+        ranges = gas_ranges(gases)
+        opacities = Opacities.load(list(ranges), opacity)
+    else:
+        sheet = read_sheet(parameters, HEADER_NAMES)
+        given, unused = parameters_in(sheet, listed)
+        named = [name for name in given if name.startswith("log_") and name not in AEROSOLS]
+        opacities = Opacities.load([name[4:] for name in named], opacity)
+    abundances = [f"log_{gas}" for gas in opacities.gases]
+    model, bins, notes = _model(bins, opacities)
+
+    if parameters is None:
+        drawn = dict(zip(abundances, ranges.values(), strict=True))
+        drawn |= AEROSOL_RANGES if clouds else {}
+        usable, left_out = _usable(population(seed=seed) if listed is None else listed, model)
+        rows, notes = partial(_drawn_rows, usable, drawn, seed), notes + left_out
+    else:
+        given = given.rename(columns=dict(zip(named, abundances, strict=True)))
+        rows, n = partial(_given_rows, _checked(given, sheet, model)), len(given)
+        notes += [f"Columns that are not parameters: {listing(unused)}."] if unused else []
+    described = " ".join([f"{opacities.describe()}.", *opacities.caveats()])
+    notes = [OPACITY_NOTE + described, *notes]
+    return Simulation(model, bins, n or 0, rows, described, noise, snr, seed, tuple(notes), errors)
+
+
+def _drawn_rows(planets: pd.DataFrame, ranges: Ranges, seed: int, block: int) -> pd.DataFrame:
+    return draw(planets, ranges, _BLOCK, np.random.default_rng([seed, _ATMOSPHERES, block]))
+
+
+def _given_rows(rows: pd.DataFrame, block: int) -> pd.DataFrame:
+    return rows.iloc[block * _BLOCK : (block + 1) * _BLOCK]
+
+
+def _model(bins: Bins, opacities: Opacities) -> tuple[ForwardModel, Bins, list[str]]:
+    """The model on those of the bins that the opacities cover, and what to say about it."""
+    covered = opacities.covers(bins)
+    where = f"where the opacities ({opacities.wavelength_range()}) have no data"
+    if covered.sum() < FEWEST_CHANNELS:
+        span = f"{bins.low.min():.3g}-{bins.high.max():.3g} µm"
+        raise InputError(f"The bins ({span}) lie {where}. Check their unit.")
+    model, notes = ForwardModel.build(bins[covered], opacities), []
+    if opacities.unused:
+        notes.append(f"In the folder too, but not asked for: {listing(opacities.unused)}.")
+    if not covered.all():
+        notes.append(f"Dropped {(~covered).sum()} of {len(bins)} bins, {where}.")
+    if (slices := len(model.extinction.wavelengths)) < covered.sum():
+        notes.append(f"The bins share {slices} computed wavelengths, so neighbours repeat.")
+    return model, bins[covered], notes
+
+
+def _usable(planets: pd.DataFrame, model: ForwardModel) -> tuple[pd.DataFrame, list[str]]:
+    """The planets that have a spectrum in pure H2 and He, and so with any heavier gas added."""
+    problems = np.asarray(model.atmospheres(planets[list(SYSTEM)]).problem)
+    notes = [
+        f"Left out {count} of {len(planets)} planets: each {model.explain(problem)}."
+        for problem, count in zip(*np.unique_counts(problems[problems > 0]), strict=True)
+    ]
+    if problems.all():
+        raise InputError(f"No planet can be simulated. {' '.join(notes)} Check the units.")
+    return planets[problems == 0], notes
+
+
+def _checked(rows: pd.DataFrame, sheet: Sheet, model: ForwardModel) -> pd.DataFrame:
+    """Rows were asked for one by one, so none may be left out."""
+    rows = rows[[name for name in ("planet", *model.parameters) if name in rows]]
+    if (problems := np.asarray(model.atmospheres(rows).problem)).any():
+        row = int(problems.astype(bool).argmax())
+        raise InputError(f"{sheet.place(row)}: this planet {model.explain(problems[row])}.")
+    return rows
