@@ -3,7 +3,7 @@
 import re
 
 # Standard atomic weights of the elements in the molecules that ExoMol lists.
-_ATOMS = {
+_WEIGHTS = {
     "H": 1.008, "He": 4.0026, "Li": 6.94, "Be": 9.012, "C": 12.011, "N": 14.007, "O": 15.999,
     "F": 18.998, "Na": 22.990, "Mg": 24.305, "Al": 26.982, "Si": 28.085, "P": 30.974, "S": 32.06,
     "Cl": 35.45, "K": 39.098, "Ca": 40.078, "Sc": 44.956, "Ti": 47.867, "V": 50.942, "Cr": 51.996,
@@ -23,9 +23,9 @@ def molar_mass(formula: str) -> float | None:
         18.015
     """
     atoms = _ATOM.findall(formula)
-    if "".join(map("".join, atoms)) != formula or not all(atom in _ATOMS for atom, _ in atoms):
+    if "".join(map("".join, atoms)) != formula or not all(atom in _WEIGHTS for atom, _ in atoms):
         return None
-    return sum(_ATOMS[atom] * int(count or 1) for atom, count in atoms) or None
+    return sum(_WEIGHTS[atom] * int(count or 1) for atom, count in atoms) or None
 
 
 def formula_in(name: str) -> str | None:
@@ -36,5 +36,5 @@ def formula_in(name: str) -> str | None:
         ('H2O', 'CO2', None)
     """
     stem = re.split(r"[_. ]", name)[0]
-    plain = re.sub(r"(^|-)\d+", "", stem.removesuffix("-NatAbund"))
-    return next((f for f in (plain, plain.upper(), plain.title()) if molar_mass(f)), None)
+    bare = re.sub(r"(^|-)\d+", "", stem.removesuffix("-NatAbund"))
+    return next((f for f in (bare, bare.upper(), bare.title()) if molar_mass(f)), None)

@@ -13,16 +13,16 @@ from retrieval.transit.opacities.ktables import GasTable
 SOURCE = "line constants"
 _ELECTRON_RADIUS_CM = 100 * constants.value("classical electron radius")
 _KELVIN_PER_WAVENUMBER = 100 * constants.value("second radiation constant")
-_REACH = 4500  # cm^-1 from a line's centre
+_CUTOFF = 4500  # cm^-1 from a line's centre
 _TEMPERATURES = np.geomspace(50, 6400, 22)
 _PRESSURES = np.logspace(-7, 1, 25)
 
 
 class _Doublet(NamedTuple):
     lines: tuple[tuple[float, float], ...]  # vacuum wavenumber in cm^-1, oscillator strength
-    natural: float  # half width in cm^-1
-    collisional: float  # half width in cm^-1 at 1 atm and 2000 K
-    core: float  # the detuning in cm^-1 at which the far wings begin, at 500 K
+    natural_width: float  # half width in cm^-1
+    pressure_width: float  # half width in cm^-1 at 1 atm and 2000 K
+    wing_start: float  # the detuning in cm^-1 at which the far wings begin, at 500 K
 
 
 DOUBLETS = {
@@ -40,8 +40,8 @@ def cross_section(
     the usual recipe for broadening by H2. All atoms are neutral and in the ground state.
     """
     doublet, mass = DOUBLETS[gas], (molar_mass(gas) or 0) * constants.atomic_mass
-    lorentz = doublet.collisional * pressure / 1.01325 * (temperature / 2000) ** -0.7
-    core = doublet.core * (temperature / 500) ** 0.6
+    lorentz = doublet.pressure_width * pressure / 1.01325 * (temperature / 2000) ** -0.7
+    core = doublet.wing_start * (temperature / 500) ** 0.6
     total = np.zeros(())
     for centre, strength in doublet.lines:
         detuning = np.abs(wavenumber - centre)
@@ -50,14 +50,14 @@ def cross_section(
         wing = (core / outer) ** 1.5 * np.exp(
             -_KELVIN_PER_WAVENUMBER * (outer - core) / temperature
         )
-        profile = voigt_profile(inner, doppler, lorentz + doublet.natural) * wing
-        total = total + np.pi * _ELECTRON_RADIUS_CM * strength * profile * (detuning < _REACH)
+        profile = voigt_profile(inner, doppler, lorentz + doublet.natural_width) * wing
+        total = total + np.pi * _ELECTRON_RADIUS_CM * strength * profile * (detuning < _CUTOFF)
     return total
 
 
 def gas_table(gas: str) -> GasTable:
     """Cross sections on a grid that is as fine as the lines at their centres."""
-    offsets = np.geomspace(0.01, _REACH, 150)
+    offsets = np.geomspace(0.01, _CUTOFF, 150)
     centres = [centre for centre, _ in DOUBLETS[gas].lines]
     wavenumbers = [c + side * offsets for c in centres for side in (-1, 1)]
     edges = np.unique([0.01, *(1e4 / np.concatenate(wavenumbers)), 1e4])

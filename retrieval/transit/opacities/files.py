@@ -52,15 +52,12 @@ def _open_hdf5(path: Path) -> GasTable:
         gas = formula_in(_text(file["mol_name"][()])) if "mol_name" in file else None
     # TauREx's "edges" are the wavenumbers of its samples.
     sampled = len(wavelengths) == shape[2]
-    if (
-        shape
-        != (len(pressures), len(temperatures), len(wavelengths) - (not sampled), len(weights))[
-            : len(shape)
-        ]
-    ):
+    n_bins = len(wavelengths) if sampled else len(wavelengths) - 1
+    expected = (len(pressures), len(temperatures), n_bins, len(weights))
+    if shape != expected[: len(shape)]:
         raise ValueError(f"its grids do not fit {name}'s shape {shape}")
     if sampled:
-        bins = _around(wavelengths)
+        bins = _bins_around(wavelengths)
     else:
         bins = Bins(*np.sort([wavelengths[:-1], wavelengths[1:]], axis=0))
 
@@ -69,7 +66,7 @@ def _open_hdf5(path: Path) -> GasTable:
             values = np.moveaxis(file[name][:, :, which], (0, 2), (2, 0))
         return values.reshape(*values.shape[:3], -1) * _CM2_PER_UNIT[unit]
 
-    return _table(path, gas, bins, temperatures, pressures, weights, read)
+    return _checked_table(path, gas, bins, temperatures, pressures, weights, read)
 
 
 def _text(value: object) -> str:
@@ -92,9 +89,9 @@ def _open_kta(path: Path) -> GasTable:
     values = words[first_record - 1 :][: count * n_pressures * n_temperatures * n_weights]
     values = values.reshape(count, n_pressures, n_temperatures, n_weights)
     # The format has no widths, and Ariel's cannot be guessed from its centres.
-    ariel = count == len(ARIEL) and np.allclose(centres, ARIEL.centres, atol=0.006)
-    bins = _without_overlaps(ARIEL) if ariel else _around(centres)
-    return _table(
+    is_ariel = count == len(ARIEL) and np.allclose(centres, ARIEL.centres, atol=0.006)
+    bins = _without_overlaps(ARIEL) if is_ariel else _bins_around(centres)
+    return _checked_table(
         path,
         _NEMESIS_GASES.get(gas),
         bins,
@@ -105,8 +102,8 @@ def _open_kta(path: Path) -> GasTable:
     )
 
 
-def _around(centres: np.ndarray) -> Bins:
-    """Bins in the order of their centres."""
+def _bins_around(centres: np.ndarray) -> Bins:
+    """Bins that reach halfway to their neighbours, in the order in which the centres are given."""
     return Bins.from_centres(centres)[centres.argsort().argsort()]
 
 
@@ -119,7 +116,7 @@ def _without_overlaps(bins: Bins) -> Bins:
     return Bins(low, high)
 
 
-def _table(
+def _checked_table(
     path: Path,
     gas: str | None,
     bins: Bins,

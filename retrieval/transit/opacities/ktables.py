@@ -12,7 +12,7 @@ WEIGHTS = np.outer([0.95, 0.05], np.polynomial.legendre.leggauss(4)[1] / 2).rave
 # A transit's depth follows the mean of log k where k exceeds the continuum. This power mean is
 # close to that, and is not dragged to zero by the empty parts of a bin.
 _POWER = 0.125
-_LEAST_COVERAGE = 0.9
+_MIN_COVERAGE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +41,13 @@ class GasTable:
 
     def covers(self, bins: Bins) -> np.ndarray:
         """Which of the bins it has data for. Tables seldom state their edges exactly."""
-        return bins.overlaps(self.bins).sum(1) >= _LEAST_COVERAGE * bins.widths
+        return bins.overlaps(self.bins).sum(1) >= _MIN_COVERAGE * bins.widths
 
 
 def reduce_table(table: GasTable, bins: Bins) -> np.ndarray:
     """(bins, temperatures, pressures, len(WEIGHTS)) in cm^2, reading one bin's slab at a time.
 
-    All the values that overlap a bin are pooled by weight, sorted, and averaged in shares of
+    All the values that overlap a bin are pooled by weight, sorted, and averaged in groups of
     ``WEIGHTS``. A bin that overlaps nothing takes the nearest of the table's.
     """
     overlaps = bins.overlaps(table.bins)
@@ -66,15 +66,13 @@ def reduce_table(table: GasTable, bins: Bins) -> np.ndarray:
         values = np.moveaxis(values, 0, 2).reshape(*grid, -1)
         order = values.argsort(-1)
         powers = np.take_along_axis(values, order, -1).astype(float) ** _POWER
-        shares = np.outer(lengths, table.weights).ravel()
-        shares = (shares / shares.sum())[order]
-        # The integral of the sorted powers up to each bound, within the sample that straddles it.
-        reached, integral = shares.cumsum(-1), (shares * powers).cumsum(-1)
-        at = np.stack([(reached[..., :-1] < bound).sum(-1) for bound in bounds], -1)
-        reached, integral, powers = (
-            np.take_along_axis(a, at, -1) for a in (reached, integral, powers)
-        )
-        means = np.diff(integral - (reached - bounds) * powers) / WEIGHTS
+        weights = np.outer(lengths, table.weights).ravel()
+        weights = (weights / weights.sum())[order]
+        # Integrate the sorted powers up to each bound, splitting the sample that straddles it.
+        cdf, integral = weights.cumsum(-1), (weights * powers).cumsum(-1)
+        last = np.stack([(cdf[..., :-1] < bound).sum(-1) for bound in bounds], -1)
+        cdf, integral, powers = (np.take_along_axis(a, last, -1) for a in (cdf, integral, powers))
+        means = np.diff(integral - (cdf - bounds) * powers) / WEIGHTS
         result[index] = means.clip(0) ** (1 / _POWER)
     return result
 

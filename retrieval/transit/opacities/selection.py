@@ -20,9 +20,9 @@ from retrieval.transit.opacities.files import ENDINGS, open_table
 from retrieval.transit.opacities.ktables import GasTable, reduce_table
 
 # Part of every cache key: raise it when reduce_table's results change.
-_REDUCTION = 1
-# A retrieval takes time in proportion to this resolving power.
-_FINEST_CELLS = 100
+_CACHE_VERSION = 1
+# The highest resolving power of cells. A retrieval's time is proportional to it.
+_MAX_RESOLUTION = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +43,12 @@ class Opacities:
         tables = tuple(_choose(gas, offered) for gas in gases)
         if len({table.gas for table in tables}) < len(tables):
             raise InputError(f"A gas is named twice among {listing(gases)}.")
-        setting = [table for table in tables if table.identity] or [builtin.gas_table("H2O")]
-        # The collisions' steps of 100 K keep a coarse table from coarsening all the others.
-        grids = [table.temperatures for table in setting] + [builtin.collision_table("H2-H2")[1]]
+        deciding = [table for table in tables if table.identity] or [builtin.gas_table("H2O")]
+        # The collision table adds nodes every 100 K, so one coarse table cannot coarsen the rest.
+        grids = [table.temperatures for table in deciding] + [builtin.collision_table("H2-H2")[1]]
         nodes = np.unique(np.concatenate(grids))
-        lowest = max(table.temperatures[0] for table in setting)
-        highest = min(table.temperatures[-1] for table in setting)
+        lowest = max(table.temperatures[0] for table in deciding)
+        highest = min(table.temperatures[-1] for table in deciding)
         if lowest >= highest:
             raise InputError(f"The tables in {folder} have no range of temperatures in common.")
         unused = tuple(gas for gas in offered if all(table.gas != gas for table in tables))
@@ -68,11 +68,11 @@ class Opacities:
 
         The user's tables decide, if any is used.
         """
-        setting = [table for table in self.tables if table.identity] or [builtin.gas_table("H2O")]
+        deciding = [table for table in self.tables if table.identity] or [builtin.gas_table("H2O")]
         low, high = bins.low.min(), bins.high.max()
-        within = [t.bins[(t.bins.high > low) & (t.bins.low < high)] for t in setting]
+        within = [t.bins[(t.bins.high > low) & (t.bins.low < high)] for t in deciding]
         cells = min(within, key=len)
-        if len(cells) > 1.5 * (count := int(_FINEST_CELLS * np.log(high / low)) + 1):
+        if len(cells) > 1.5 * (count := int(_MAX_RESOLUTION * np.log(high / low)) + 1):
             edges = np.geomspace(low, high, count + 1)
             cells = Bins(edges[:-1], edges[1:])
         return cells[self.covers(cells)]
@@ -159,7 +159,7 @@ def reduced(table: GasTable, bins: Bins) -> np.ndarray:
     """:func:`reduce_table`, done once for each file and set of bins."""
     if not table.identity:
         return reduce_table(table, bins)
-    key = f"{_REDUCTION} {table.identity}".encode() + bins.low.tobytes() + bins.high.tobytes()
+    key = f"{_CACHE_VERSION} {table.identity}".encode() + np.r_[bins.low, bins.high].tobytes()
     path = cache_folder() / "reduced" / f"{table.gas}-{hashlib.sha256(key).hexdigest()[:24]}.npy"
     # A cache that cannot be read or written costs only time.
     with suppress(OSError, ValueError, EOFError):
