@@ -39,6 +39,7 @@ class Model:
         notes: how it was trained, in sentences.
         instrument: if any, the masks and the normalisation that come before all else.
         totalled: the targets whose sum is reported as ``total``.
+        opacities: for a model of simulated transits, which opacities they were made with.
     """
 
     name: str
@@ -51,6 +52,7 @@ class Model:
     notes: tuple[str, ...]
     instrument: Instrument | None = None
     totalled: tuple[str, ...] = ()
+    opacities: tuple[str, ...] = ()
 
     @property
     def used_axis(self) -> Axis:
@@ -142,6 +144,7 @@ class Model:
             "pipelines": pipelines,
             "instrument": self.instrument and asdict(self.instrument),
             "totalled": self.totalled,
+            "opacities": self.opacities,
         }
         write_document(document, path)
 
@@ -166,6 +169,9 @@ class Model:
             document["intervals"] |= {"scales": flat, "knee": none, "least": none}
         if version < 3:
             document |= {"instrument": None, "totalled": ()}
+        if version < 4:  # the opacities were only a note, in these releases' own words
+            parts = (note.partition("Opacities: ") for note in document["notes"])
+            document["opacities"] = [text for before, _, text in parts if not before]
         model = cls(
             name,
             tuple(document["targets"]),
@@ -177,6 +183,7 @@ class Model:
             tuple(document["notes"]),
             document["instrument"] and Instrument(**document["instrument"]),
             tuple(document["totalled"]),
+            tuple(document["opacities"]),
         )
         # Parts that do not fit together fail here, and not on the user's spectra.
         model.predict(np.arange(len(model.axis)), level=0.5)

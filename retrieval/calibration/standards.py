@@ -22,6 +22,7 @@ from retrieval.tables import Source, Table, read_table
 # Fewer cannot support a 90% interval.
 _FEWEST_GROUPS = 10
 _MOST_OF_A_ROCK = 90  # wt%
+_MOST_OPACITIES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,7 @@ class Standards:
         notes: what was read and how it was grouped, in sentences.
         instrument: if any, what ``spectra`` were masked and normalised for. ``axis`` is the
             table's own, with the masked channels.
+        opacities: see :func:`stated_opacities`.
     """
 
     targets: tuple[str, ...]
@@ -46,6 +48,7 @@ class Standards:
     log: tuple[str, ...]
     notes: tuple[str, ...]
     instrument: Instrument | None
+    opacities: tuple[str, ...]
 
     @classmethod
     def read(
@@ -78,14 +81,16 @@ class Standards:
                 f"All the spectra of {table.source} are the same: nothing can be learned."
             )
         unlabelled = f" ({(~labelled).sum()} more have no label)" if not labelled.all() else ""
+        opacities = stated_opacities(table)
         notes = (
             f"Data: {len(spectra)} spectra{unlabelled}, {table.axis}",
             *table.notes,
-            *table.opacity_notes(),
+            *(f"Opacities: {text}" for text in opacities),
             *([f"Instrument: {found}"] if found else []),
             f"Replicates: {grouping._replace(groups=groups)}",
         )
-        return cls(names, table.axis, spectra, values[labelled], groups, logged, notes, found)
+        values = values[labelled]
+        return cls(names, table.axis, spectra, values, groups, logged, notes, found, opacities)
 
     def __len__(self) -> int:
         return len(self.spectra)
@@ -128,6 +133,15 @@ class Standards:
     def fewest_groups(self) -> int:
         """How many independent samples the rarest target is known for."""
         return min(len(np.unique(self.groups[known])) for known in ~np.isnan(self.labels.T))
+
+
+def stated_opacities(table: Table) -> tuple[str, ...]:
+    """What a table of simulated transits says of its opacities, which limit a model of it."""
+    # A laboratory's table may have a label of the same name, but it has no planets.
+    if not {"opacity", "planet_radius"} <= set(table.columns):
+        return ()
+    stated = table.columns[["opacity"]].stack().dropna().unique()
+    return tuple(str(text) for text in stated[:_MOST_OPACITIES] if text)
 
 
 def _target_names(table: Table, wanted: list[str]) -> tuple[str, ...]:

@@ -116,7 +116,9 @@ def train(
     )
     familiarity = Familiarity.fit(standards.spectra, standards.groups, transforms, seed)
     parts = tuple(pipelines), intervals, familiarity, scores, notes, standards.instrument
-    return Model(name, standards.targets, standards.axis, *parts, standards.totalled)
+    return Model(
+        name, standards.targets, standards.axis, *parts, standards.totalled, standards.opacities
+    )
 
 
 def _plan(template: Regressor, standards: Standards, seed: int) -> _Plan:

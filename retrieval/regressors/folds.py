@@ -10,6 +10,8 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from fdiv.splits import grouped_folds as grouped_folds
+from fdiv.splits import held_out_rows
 from retrieval.support.errors import InputError
 from retrieval.tables.channels import names_samples
 from retrieval.tables.table import Table, keys
@@ -91,28 +93,6 @@ def _first_alike(frame: pd.DataFrame, eligible: np.ndarray | bool = True) -> np.
     return np.where(eligible, first[inverse], np.arange(len(frame)))
 
 
-def grouped_folds(
-    groups: np.ndarray, labels: np.ndarray, folds: int, seed: int | Sequence[int] | None
-) -> np.ndarray:
-    """A fold number for each row, the same within a group.
-
-    Groups are dealt out in order of which labels they have, so that a rare label reaches every
-    fold. With fewer groups than folds, each group is a fold.
-    """
-    names, member = np.unique(groups, return_inverse=True)
-    missing = np.isnan(labels.reshape(len(labels), -1))
-    has = np.array([np.bincount(member, ~column) > 0 for column in missing.T])
-    rarest_last = has[np.argsort(-has.sum(1), kind="stable")]
-    order = np.lexsort((np.random.default_rng(seed).permutation(len(names)), *rarest_last))
-    return (np.argsort(order) % folds)[member]
-
-
 def stopping_rows(groups: np.ndarray, labels: np.ndarray, seed: int | None) -> np.ndarray:
-    """Booleans for whole groups to tune on: a seventh, falling to a twentieth in a large table.
-
-    Every target keeps a label outside them, so with very few groups there may be none.
-    """
-    aside = grouped_folds(groups, labels, int(np.clip(len(groups) // 300, 7, 20)), seed) == 1
-    known = ~np.isnan(labels)
-    stranded = known[:, ~known[~aside].any(0)].any(1)
-    return aside & ~np.isin(groups, groups[stranded])
+    """Booleans for whole groups to tune on: a seventh, falling to a twentieth in a large table."""
+    return held_out_rows(groups, labels, 1 / np.clip(len(groups) // 300, 7, 20), seed)

@@ -1,6 +1,8 @@
 import io
 import json
+import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 import retrieval
 from retrieval import InputError
 from retrieval.regressors import REGRESSORS
+from retrieval.support.store import VERSION
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -63,8 +66,28 @@ def test_a_version_1_file_is_saved_again_whole(tmp_path):
     assert new.notes == old.notes
 
 
+def test_a_model_keeps_the_opacities_of_a_simulated_table_whatever_their_wording(rocks, tmp_path):
+    def opacities(**columns):
+        table = replace(rocks, columns=rocks.columns.assign(**columns))
+        retrieval.train(table, "CaO", model="pls", scheme="raw").save(tmp_path / "model")
+        return retrieval.load(tmp_path / "model").opacities
+
+    assert opacities(planet_radius=1.0, opacity="ExoMol, R = 100") == ("ExoMol, R = 100",)
+    assert opacities(opacity="milky, from tin oxide") == ()
+
+
+def test_an_older_file_gives_up_the_opacities_in_its_notes(tmp_path):
+    file = shutil.copy(RELEASED / "v3_knn.model", tmp_path)
+    assert retrieval.load(file).opacities == ()
+    note = b'"notes": ["Opacities: H2O from a folder.",'
+    rewrite(file, "manifest.json", lambda text: text.replace(b'"notes": [', note))
+    assert retrieval.load(file).opacities == ("H2O from a folder.",)
+
+
 def test_a_newer_file_asks_for_an_upgrade(file):
-    rewrite(file, "manifest.json", lambda text: json.dumps(json.loads(text) | {"version": 4}))
+    rewrite(
+        file, "manifest.json", lambda text: json.dumps(json.loads(text) | {"version": VERSION + 1})
+    )
     with pytest.raises(InputError, match=r"newer release.*Upgrade"):
         retrieval.load(file)
 
