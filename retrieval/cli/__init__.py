@@ -5,8 +5,10 @@ import gc
 import os
 import signal
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from retrieval.cli import (
     compare,
@@ -24,6 +26,20 @@ from retrieval.cli import (
 from retrieval.support.errors import InputError
 
 _INTERRUPTED = 130
+
+
+class _Command(TyperCommand):
+    """Refuses a second file or column where one is taken, which would silently drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = [argument.partition("=")[0] for argument in args]
+        for parameter in self.params:
+            option, is_input = parameter.opts[0], parameter.name != "out"
+            names_one = parameter.metavar in ("FILE", "CSV", "DIR", "COL")
+            if is_input and names_one and not parameter.multiple and given.count(option) > 1:
+                raise InputError(f"{option} can be given only once.")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     help="Spectra in, composition with honest uncertainty out.",
@@ -44,7 +60,7 @@ for command in (
     retrieve.retrieve,
     survey.survey,
 ):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 app.add_typer(libs.app, name="libs")
 app.add_typer(opacity.app, name="opacity")
 

@@ -15,15 +15,15 @@ def compare(
     out: options.Resumed,
     models: Annotated[
         list[str] | None,
-        Option(metavar="A,B", help=f"Of {options.MODELS}. Default: the paper's eight."),
+        options.names(f"Of {options.MODELS}. Default: the paper's eight."),
     ] = None,
     schemes: Annotated[
         list[str] | None,
-        Option(metavar="A,B", help=f"Of {options.SCHEMES}. Default: the paper's."),
+        options.names(f"Of {options.SCHEMES}. Default: the paper's."),
     ] = None,
     labels: options.Labels = None,
     group: options.Group = None,
-    log: options.Log = "",
+    log: options.Log = None,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="MODEL.NAME=NUMBER", help="A setting, such as svm.C=10."),
@@ -42,20 +42,19 @@ def compare(
     """Rank models and preprocessing schemes on a table, with a report."""
     from retrieval.comparison import comparing
     from retrieval.report.comparison import ranking_table, write_report
-    from retrieval.support.files import check_output
+    from retrieval.support import outputs
     from retrieval.tables.formats import file_of
 
-    for name in ("scores.csv", "report.html"):
-        check_output(out / name, file_of(table), labels and file_of(labels))
+    outputs.check_folder(out, outputs.COMPARISON, file_of(table), labels and file_of(labels))
     found = comparing.compare(
         table,
         targets,
-        models=",".join(models or comparing.PAPER_MODELS),
-        schemes=",".join(schemes) if schemes else None,
+        models=models or comparing.PAPER_MODELS,
+        schemes=schemes,
         out=out,
         labels=labels,
         group=group,
-        log=log,
+        log=log or (),
         settings=_by_model(settings or []),
         paper=paper,
         folds=folds,

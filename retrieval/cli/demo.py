@@ -17,10 +17,10 @@ def demo(
     ] = 5000,
 ) -> None:
     """Calibrate on synthetic rocks, and compare models on simulated planets."""
-    from retrieval.report.demo import PLANETS, planets_demo, rocks_demo
-    from retrieval.support.files import check_output
+    from retrieval.report.demo import FILES, PLANETS, planets_demo, rocks_demo
+    from retrieval.support.outputs import check_folder
 
-    check_output(out / "report.html")
+    check_folder(out, FILES)
     echo("Training the CNN and PLS on synthetic emission spectra of rocks.")
     scores = rocks_demo(out, label_noise, epochs)
     echo("\nOn synthetic rocks that took no part in training (wt%):")

@@ -20,14 +20,15 @@ def download(
     """Fetch a laboratory database from the PDS, and write it as a table for 'train'."""
     from retrieval.instruments import is_oxide
     from retrieval.libs import archive
+    from retrieval.support import outputs
     from retrieval.support.downloads import cache_folder
-    from retrieval.support.files import check_output
     from retrieval.support.names import find_name
     from retrieval.tables import write_table
 
     name = find_name(instrument, list(archive.FOLDERS), "instrument")
     folder = out or cache_folder() / name
-    check_output(path := folder / f"{name}.parquet")
+    path = folder / f"{name}.parquet"
+    outputs.check_output(path, outputs.table_with("sample", "SiO2", endings=(".parquet",)))
     table = archive.download_database(name, folder, url or archive.URL, dust_shots=dust_shots)
     write_table(table, path)
     echo("\n".join(table.notes))
@@ -44,10 +45,11 @@ def gather(
 ) -> None:
     """Average each product's shots, and write them as one table with a row for each file."""
     from retrieval import libs
-    from retrieval.support.files import check_output
+    from retrieval.support import outputs
     from retrieval.tables.writing import check_table_ending, write_table
 
-    check_output(out, *products)
     check_table_ending(out)
-    write_table(table := libs.gather(products, dust_shots), out)
+    table = libs.gather(products, dust_shots)
+    outputs.check_output(out, outputs.spectra(list(table.columns)), *products)
+    write_table(table, out)
     echo("\n".join([*table.notes, f"Wrote {out}: {len(table)} spectra, {table.axis}."]))

@@ -1,17 +1,28 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from retrieval.support.errors import InputError
+from retrieval.support.names import split_names
 
 MODELS = "auto, pls, svm, svm-exact, knn, dt, rf, vote, stack, xgb, kernel, cnn, mlp"
 SCHEMES = "S, SL, N, NL, NM, NML, raw, total, L2, auto"
 
+
+def names(text: str, metavar: str = "A,B") -> Any:
+    """An option for a list of names, which may be parted by commas or given by repeating it."""
+
+    def split(values: list[str] | None) -> list[str] | None:
+        return split_names(",".join(values)) if values else None
+
+    return Option(metavar=metavar, help=text, callback=split)
+
+
 Spectra = Annotated[Path, Argument(help="Spectra: CSV, TSV, xlsx, Parquet or npz.")]
-Targets = Annotated[str, Option(metavar="A,B", help="The label columns to learn.")]
+Targets = Annotated[list[str], names("The label columns to learn.")]
 Labels = Annotated[
     Path | None, Option(metavar="FILE", help="A second table that holds the labels.")
 ]
@@ -19,7 +30,7 @@ Group = Annotated[
     str | None,
     Option(metavar="COL", help="The column that marks replicates, or 'none'. Default: found."),
 ]
-Log = Annotated[str, Option(metavar="A,B", help="Targets to learn as logarithms.")]
+Log = Annotated[list[str] | None, names("Targets to learn as logarithms.")]
 Seed = Annotated[int, Option(min=0, max=10**7, help="For the folds and the models.")]
 Resumed = Annotated[Path, Option(metavar="DIR", help="The folder to write in, or to resume from.")]
 Scheduler = Annotated[
@@ -39,8 +50,7 @@ Opacity = Annotated[
     Path | None, Option(metavar="DIR", help="A folder of opacity tables. Default: built in.")
 ]
 Gases = Annotated[
-    str | None,
-    Option(metavar="A,B", help="Default: H2O,CO2,CH4,CO,NH3,SO2, and Na,K below 1.1 µm."),
+    list[str] | None, names("Default: H2O,CO2,CH4,CO,NH3,SO2, and Na,K below 1.1 µm.")
 ]
 Priors = Annotated[
     list[str] | None,

@@ -36,12 +36,11 @@ def predict(
     from retrieval.calibration.scores import TOTAL, limit_column
     from retrieval.libs import Correction
     from retrieval.preprocessing.transforms import is_abundance
-    from retrieval.support.files import check_output
+    from retrieval.support import outputs
     from retrieval.tables import Table, read_table, write_csv
     from retrieval.tables.formats import file_of
-    from retrieval.tables.table import OPACITY_NOTE
 
-    check_output(out, model, correction, *map(file_of, spectra))
+    outputs.check_output(out, outputs.PREDICTIONS, model, correction, *map(file_of, spectra))
     if divide and correction is None:
         raise InputError("--divide needs a --correction to divide by.")
     correct = None if correction is None else Correction.read(correction, divide)
@@ -66,7 +65,7 @@ def predict(
         tables = (
             read_table(path, targets=fitted.targets, dust_shots=dust_shots) for path in spectra
         )
-    results, notes = [], [note for note in fitted.notes if note.startswith(OPACITY_NOTE)]
+    results, notes = [], [f"Opacities: {text}" for text in fitted.opacities]
     for table in tables:
         if correct is not None:
             table = correct(table, fitted.used_axis)

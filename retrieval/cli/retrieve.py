@@ -32,11 +32,10 @@ def retrieve(
     """Fit an atmosphere to an observed transit spectrum, and say what is known of it."""
     from retrieval import transit
     from retrieval.report import posterior as report
-    from retrieval.support.files import check_output
+    from retrieval.support import outputs
     from retrieval.transit.retrieving.priors import parse_changes
 
-    for name in report.FILES:
-        check_output(out / name, *spectra)
+    outputs.check_folder(out, outputs.RETRIEVAL, *spectra)
     changes = parse_changes(prior or [])
     observation = transit.read_observation(
         spectra,

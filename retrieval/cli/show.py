@@ -24,17 +24,18 @@ def show(
     """Print and plot how an observed transit spectrum is understood."""
     from retrieval.report.figures import save_figure
     from retrieval.report.transit_figures import observation_figure
+    from retrieval.support import outputs
     from retrieval.support.errors import InputError
-    from retrieval.support.files import check_output
     from retrieval.tables import write_csv
     from retrieval.transit import read_observation
 
     named = out or Path(spectra[0].name)
     plot = plot or named.with_name(f"{named.stem}_shown.png")
-    if plot.suffix.lower() not in (".png", ".pdf", ".svg"):
+    if plot.suffix.lower() not in outputs.SHOWN_PLOT.endings:
         raise InputError(f"End the plot's name in .png, .pdf or .svg, not '{plot.suffix}'.")
-    for path in filter(None, (out, plot)):
-        check_output(path, *spectra)
+    if out is not None:
+        outputs.check_output(out, outputs.SHOWN_POINTS, *spectra)
+    outputs.check_output(plot, outputs.SHOWN_PLOT, *spectra)
     observation = read_observation(
         spectra,
         star_radius=star_radius,

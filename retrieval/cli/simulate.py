@@ -21,8 +21,8 @@ def simulate(
         Path | None, Option(metavar="CSV", help="Columns wavelength, width. Default: Ariel's 52.")
     ] = None,
     gases: Annotated[
-        str | None,
-        Option(metavar="A,B:LOW:HIGH", help="With log10 ranges. Default: H2O,CO2,CH4,CO,NH3."),
+        list[str] | None,
+        options.names("With log10 ranges. Default: H2O,CO2,CH4,CO,NH3.", "A,B:LOW:HIGH"),
     ] = None,
     clouds: Annotated[bool, Option("--clouds", help="Draw a cloud deck and a haze.")] = False,
     noise: Annotated[float, Option(metavar="PPM", help="Gaussian noise, alike in all bins.")] = 0,
@@ -36,10 +36,10 @@ def simulate(
 ) -> None:
     """Make a labelled table of exoplanet transit spectra."""
     from retrieval import transit
-    from retrieval.support.files import check_output
+    from retrieval.support import outputs
     from retrieval.tables.writing import check_table_ending
 
-    check_output(out, parameters, bins, *(planets or []))
+    outputs.check_output(out, outputs.SIMULATED, parameters, bins, *(planets or []))
     check_table_ending(out)
     simulation = transit.simulate(
         n,

@@ -21,7 +21,7 @@ def study(
     labels: options.Labels = None,
     group: options.Group = None,
     scheme: Annotated[str, Option(metavar="NAME", help="The preprocessing, as for train.")] = "L2",
-    log: options.Log = "",
+    log: options.Log = None,
     instrument: options.Instrument = "auto",
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
@@ -33,10 +33,7 @@ def study(
     """Test whether L1, L2, dropout or the divergence helps the CNN on a table."""
     from retrieval import studies
     from retrieval.report import study as report
-    from retrieval.support.files import check_output
-    from retrieval.tables.formats import file_of
 
-    check_output(out / "report.html", file_of(table), labels and file_of(labels))
     found = studies.study(
         table,
         targets,
@@ -47,7 +44,7 @@ def study(
         labels=labels,
         group=group,
         scheme=scheme,
-        log=log,
+        log=log or (),
         instrument=instrument,
         seed=seed,
         scheduler=scheduler,

@@ -6,7 +6,7 @@ from typer import Argument, Option, echo
 
 from retrieval.cli import options
 from retrieval.cli.output import print_table
-from retrieval.support.names import find_name, listing, split_names
+from retrieval.support.names import find_name, listing
 
 
 def survey(
@@ -29,23 +29,29 @@ def survey(
         int, Option(min=0, max=10**4, help="Simulated planets for calibration.")
     ] = 100,
     detail: Annotated[
-        str, Option(metavar="A,B", help="Planets that also get the report of 'retrieve'.")
-    ] = "",
+        list[str] | None, options.names("Planets that also get the report of 'retrieve'.")
+    ] = None,
     particles: options.Particles = 1000,
     seed: options.SampleSeed = 0,
 ) -> None:
     """Find checked posteriors for many planets, by training one network for them all."""
     from retrieval.report import survey as report
     from retrieval.report.posterior import write_retrieval
-    from retrieval.support.files import check_output
+    from retrieval.support import outputs
     from retrieval.transit import surveys
     from retrieval.transit.retrieving.priors import parse_changes
 
-    for name in ("report.html", *surveys.results.FILES):
-        check_output(out / name, source, model)
+    written = dict(outputs.SURVEY)
+    if model is not None:
+        del written[surveys.results.MODEL_FILE]
+    outputs.check_folder(out, written, source, model)
     catalogue = surveys.read_catalogue(source)
     names = list(catalogue.planets["planet"])
-    detailed = [find_name(name, names, "planet") for name in split_names(detail)]
+    detailed = {}
+    for name in (find_name(wanted, names, "planet") for wanted in detail or []):
+        safe = re.sub(r"[^\w-]+", "_", name)[:60]
+        detailed[name] = out / f"row{names.index(name) + 1}_{safe}"
+        outputs.check_folder(detailed[name], outputs.RETRIEVAL, source, model)
     found = surveys.survey(
         catalogue,
         out=out,
@@ -67,9 +73,8 @@ def survey(
     for name, reason in list(found.skipped.items())[:10]:
         echo(f"Skipped planet {name}. {reason}")
     echo("\n".join(found.notes))
-    files = [*surveys.results.FILES, *[surveys.results.MODEL_FILE] * (model is None)]
-    echo(f"Wrote {out / 'report.html'}, with {listing(files)} beside it.")
-    for name in detailed:
-        safe = re.sub(r"[^\w-]+", "_", name)[:60]
-        write_retrieval(found.posterior(name), folder := out / f"row{names.index(name) + 1}_{safe}")
+    others = listing(name for name in written if name != "report.html")
+    echo(f"Wrote {out / 'report.html'}, with {others} beside it.")
+    for name, folder in detailed.items():
+        write_retrieval(found.posterior(name), folder)
         echo(f"Wrote {folder / 'report.html'}")

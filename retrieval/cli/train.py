@@ -6,7 +6,6 @@ from typer import Option, echo
 from retrieval.cli import options
 from retrieval.cli.output import print_table
 from retrieval.support.errors import InputError
-from retrieval.support.names import split_names
 
 
 def train(
@@ -19,7 +18,7 @@ def train(
     scheme: Annotated[
         str, Option(metavar="NAME", help=f"One of {options.SCHEMES}; auto cross-validates.")
     ] = "auto",
-    log: options.Log = "",
+    log: options.Log = None,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=NUMBER", help="A setting of the model, such as epochs=100."),
@@ -34,23 +33,25 @@ def train(
     """Learn labels from spectra, and print the held-out errors."""
     from retrieval.calibration import training
     from retrieval.report.tables import error_table
-    from retrieval.support.files import check_output
+    from retrieval.support import outputs
     from retrieval.tables import read_table
     from retrieval.tables.formats import file_of
 
-    for path in filter(None, (out, report)):
-        check_output(path, file_of(table), labels and file_of(labels))
-    if report is not None and report.resolve() == out.resolve():
-        raise InputError("The report would replace the model. Give them different names.")
+    inputs = file_of(table), labels and file_of(labels)
+    outputs.check_output(out, outputs.MODEL, *inputs)
+    if report is not None:
+        if report.resolve() == out.resolve():
+            raise InputError("The report would replace the model. Give them different names.")
+        outputs.check_output(report, outputs.MODEL_REPORT, *inputs)
     chosen = {name.replace("-", "_"): value for name, value in map(options.setting, settings or [])}
-    standards = read_table(table, labels, targets=split_names(targets))
+    standards = read_table(table, labels, targets=targets)
     fitted = training.train(
         standards,
         targets,
         model=model,
         group=group,
         scheme=scheme,
-        log=log,
+        log=log or (),
         settings=chosen,
         instrument=instrument,
         seed=seed,

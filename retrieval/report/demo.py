@@ -13,11 +13,23 @@ from retrieval.report.comparison import ranking_table, write_report
 from retrieval.report.figures import parity_figure, save_figure, spectra_figure
 from retrieval.report.page import Section, write_page
 from retrieval.report.tables import ERRORS_LEGEND, error_table, three_figures
+from retrieval.support import outputs
 from retrieval.tables import write_csv, write_table
 from retrieval.transit import simulate
 from retrieval.transit.gases import PAPER_RANGES
 
 PLANETS = "planets"  # the second example's folder, within the first's
+_ROCKS = outputs.spectra(["sample", *OXIDES])
+FILES = {
+    "synthetic_training.csv": _ROCKS,
+    "synthetic_test.csv": _ROCKS,
+    "synthetic.model": outputs.MODEL,
+    "synthetic_predictions.csv": outputs.PREDICTIONS,
+    "synthetic_predictions.png": outputs.containing("Matplotlib", ".png"),
+    "report.html": outputs.page("demo", "Oxides from synthetic spectra"),
+    f"{PLANETS}/simulated.csv": outputs.SIMULATED,
+    **{f"{PLANETS}/{name}": kind for name, kind in outputs.COMPARISON.items()},
+}
 _TRAINING_ROCKS, _TEST_ROCKS, _REPLICATES = 240, 80, 2
 _PLANET_MODELS = ("pls", "svm", "knn", "xgb", "mlp")
 
@@ -92,5 +104,6 @@ def rocks_demo(folder: Path, label_noise: float, epochs: int) -> pd.DataFrame:
     model.save(folder / "synthetic.model")
     write_csv(predictions, folder / "synthetic_predictions.csv")
     save_figure(parity, folder / "synthetic_predictions.png")
-    write_page(folder / "report.html", "Oxides from synthetic spectra of rocks", sections)
+    title = "Oxides from synthetic spectra of rocks"
+    write_page(folder / "report.html", title, sections, command="demo")
     return table

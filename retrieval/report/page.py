@@ -25,20 +25,29 @@ def _data_url(figure: Figure) -> str:
     return "data:image/png;base64," + base64.b64encode(figure_bytes(figure)).decode()
 
 
-def _worded(table: pd.DataFrame) -> list[bool]:
+def _is_worded(table: pd.DataFrame) -> list[bool]:
     """Which columns hold mostly words, which read best from the left."""
     counts = (sum(str(cell)[:1].isalpha() for cell in cells) for _, cells in table.items())
     return [count > 0.6 * len(table) for count in counts]
 
 
 def write_page(
-    path: PathLike, title: str, sections: Iterable[Section], lead: str = "", alarming: bool = False
+    path: PathLike,
+    title: str,
+    sections: Iterable[Section],
+    lead: str = "",
+    alarming: bool = False,
+    command: str = "",
 ) -> None:
-    """``lead`` stands above even the title. All text is escaped, so a name stays a name."""
+    """Write the page. All text is escaped, so a name stays a name.
+
+    ``lead`` stands above the title, in red if ``alarming``. ``command`` names the one command that
+    may replace the page later.
+    """
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    environment.filters |= {"data_url": _data_url, "worded": _worded}
+    environment.filters |= {"data_url": _data_url, "worded": _is_worded}
     page = environment.get_template("page.html").render(
-        title=title, sections=sections, lead=lead, alarming=alarming
+        title=title, sections=sections, lead=lead, alarming=alarming, command=command
     )
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")

@@ -45,8 +45,10 @@ def changes_table(study: Study, target: str = OVERALL) -> pd.DataFrame:
 
 
 def verdict(study: Study) -> str:
-    best = f"The lowest overall error is that of {_mean_rmse(study)[OVERALL].idxmin()}."
-    best = best.replace(f"that of {BASELINE}.", "that of the unregularised CNN.")
+    winner = _mean_rmse(study)[OVERALL].idxmin()
+    if winner == BASELINE:
+        winner = "the unregularised CNN"
+    best = f"The lowest overall error is that of {winner}."
     tests = changes(study).set_index(["model", "against"])
     if (DIVERGENCE, BASELINE) not in tests.index:
         return best
@@ -77,9 +79,10 @@ def changes_figure(study: Study) -> Figure:
 
 
 def write_study(study: Study, path: PathLike) -> None:
-    title, alarming = "Regularisation study", bool(study.failures)
-    lead = f"{len(study.failures)} fits failed. " * alarming + verdict(study)
-    write_page(path, title, _sections(study), lead, alarming)
+    lead, alarming = verdict(study), bool(study.failures)
+    if alarming:
+        lead = f"{len(study.failures)} fits failed. {lead}"
+    write_page(path, "Regularisation study", _sections(study), lead, alarming, command="study")
 
 
 def _sections(study: Study) -> Iterator[Section]:

@@ -24,7 +24,7 @@ def error_table(model: Model) -> pd.DataFrame:
         intervals.half_width(DEFAULT_LEVEL), intervals.scales, intervals.logged, strict=True
     ):
         ends = dict.fromkeys(three_figures(width * end(scales)) for end in (min, max))
-        widths.append(" to ".join(ends) + " dex" * bool(logged))
+        widths.append(" to ".join(ends) + (" dex" if logged else ""))
     columns = {
         "Target": model.targets,
         "Rows": errors["rows"].tolist(),

@@ -57,7 +57,7 @@ class Design:
 
     def __str__(self) -> str:
         counts = ", ".join(f"{len(many)} for {name}" for name, many in self.candidates.items())
-        combined = "; combinations at each part's best" * bool(self.combined)
+        combined = "; combinations at each part's best" if self.combined else ""
         return f"{self.runs} runs of {self.epochs} epochs. Candidates: {counts}{combined}"
 
     @property

@@ -72,7 +72,7 @@ class Fits:
             self._tested(Pipeline(*scalers[fit.run], model), fit, seconds)
             | {
                 "best_epoch": model.best_epoch_,
-                "validation": np.fmin.reduce(model.validation_curve_, initial=np.inf),
+                "validation": _lowest_validation_error(model),
             }
             for fit, model in zip(fits, models, strict=True)
         ]
@@ -117,3 +117,9 @@ class Fits:
         if fit.explained:
             document["effects"] = band_effects(pipeline, spectra, self.standards.used_axis)
         return document
+
+
+def _lowest_validation_error(network: Any) -> np.ndarray:
+    """Infinite if it diverged at once. An array, since JSON has no infinity."""
+    errors = network.validation_curve_[np.isfinite(network.loss_curve_)]
+    return np.asarray(np.fmin.reduce(errors, initial=np.inf))

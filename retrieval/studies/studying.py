@@ -16,12 +16,13 @@ from retrieval.preprocessing.transforms import find_scheme, scheme_name, target_
 from retrieval.regressors.folds import grouped_folds
 from retrieval.studies.designs import BASELINE, PLS, UNREGULARISED, Candidate, Design, find_design
 from retrieval.studies.fits import FOLDS, TEST, VALIDATION, Fit, Fits
-from retrieval.studies.results import FILES, Study, Trial
+from retrieval.studies.results import Study, Trial
 from retrieval.support.checkpoints import Document, fingerprint
 from retrieval.support.errors import InputError
-from retrieval.support.files import PathLike, output_folder
+from retrieval.support.files import PathLike
+from retrieval.support.outputs import STUDY, check_folder
 from retrieval.support.progress import progress_bar
-from retrieval.support.running import Runner, Task, Work, running
+from retrieval.support.running import Failure, Runner, Task, Work, running
 from retrieval.tables import Source
 
 _Key = tuple[str, int, int]  # method, run, candidate
@@ -70,7 +71,7 @@ def study(
         raise InputError("A study gives all methods one scheme. Name it, such as L2 or N.")
     if at_once is not None and at_once < 1:
         raise InputError("At least one network must train at once.")
-    folder = output_folder(out, FILES, table, labels)
+    folder = check_folder(out, STUDY, table, labels)
     standards = Standards.read(table, targets, labels, group, log, instrument)
     folds = np.array(
         [
@@ -138,7 +139,14 @@ class _Stages:
     def __init__(self, fits: Fits, runner: Runner, at_once: int | None) -> None:
         self.fits, self.runner = fits, runner
         self.failures: dict[str, str] = {}
-        self.data = fingerprint(*fits.standards.take(slice(None)), fits.transform, fits.conversions)
+        standards = fits.standards
+        self.data = fingerprint(
+            standards.take(slice(None)),
+            standards.targets,
+            standards.used_axis.centres,
+            fits.transform,
+            fits.conversions,
+        )
         self.at_once = at_once or self._ask(Fits.capacity, [None], 1)[0]["at_once"]
 
     def forecast(self, first: Mapping[_Key, Fit], later: int) -> str:
@@ -157,8 +165,8 @@ class _Stages:
         tasks = {key: self._task(fit) for key, fit in fits.items()}
         documents: dict[_Key, Document] = {}
         for key, outcome in self.runner.run(work, tasks, 1 if work is Fits.pls else self.at_once):
-            if isinstance(outcome, str):
-                self.failures[f"{key[0]}, run {key[1] + 1}, candidate {key[2] + 1}"] = outcome
+            if isinstance(outcome, Failure):
+                self.failures[f"{key[0]}, run {key[1] + 1}, candidate {key[2] + 1}"] = str(outcome)
             else:
                 documents[key] = outcome
             advance(1)
@@ -168,6 +176,10 @@ class _Stages:
             trial = Trial(strengths, **document)
             if key[:2] not in trials or trial.validation < trials[key[:2]].validation:
                 trials[key[:2]] = trial
+        for (method, run), trial in list(trials.items()):
+            if trial.best_epoch is not None and not np.isfinite(trial.validation):
+                self.failures[f"{method}, run {run + 1}"] = "Every candidate diverged at once."
+                del trials[method, run]
         return trials
 
     def effects(
@@ -178,7 +190,7 @@ class _Stages:
         work: Work = Fits.pls if method == PLS else Fits.networks
         strengths = {} if method == PLS else _merged([trials[method, 0]])
         ((_, outcome),) = self.runner.run(work, {0: self._task(Fit(0, strengths, True))})
-        return None if isinstance(outcome, str) else (method, outcome["effects"])
+        return None if isinstance(outcome, Failure) else (method, outcome["effects"])
 
     def _task(self, fit: Fit) -> Task:
         key = partial(fingerprint, self.data, self.fits.folds[fit.run], self.fits.seed, fit)
@@ -189,7 +201,7 @@ class _Stages:
         tasks = {number: Task(None, value) for number, value in enumerate(arguments)}
         documents = []
         for _, outcome in self.runner.run(work, tasks, together):
-            if isinstance(outcome, str):
+            if isinstance(outcome, Failure):
                 raise InputError(f"A trial fit failed. {outcome}")
             documents.append(outcome)
         return documents

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,40 @@ from retrieval.support.store import read_document, write_document
 
 Document = dict[str, Any]
 
+_LIBRARIES = (
+    "blackjax",
+    "flax",
+    "jax",
+    "numpy",
+    "optax",
+    "scikit-learn",
+    "scipy",
+    "xgboost",
+)
 
-def fingerprint(*parts: Any) -> str:
-    """A short name for nested JSON values and arrays, under this release of the code."""
 
-    def digest(array: np.ndarray) -> list[Any]:
+def digest(*parts: Any) -> str:
+    """A short hash of nested JSON values and arrays, which depends on nothing else."""
+
+    def summary(array: np.ndarray) -> list[Any]:
         return [array.shape, hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()]
 
-    text = json.dumps([version("spectral-retrieval"), parts], default=digest, sort_keys=True)
+    text = json.dumps(parts, default=summary, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def fingerprint(*parts: Any) -> str:
+    """The key of a checkpoint: a :func:`digest` of these values and of the code that uses them."""
+    return digest(_code_digest(), parts)
+
+
+@cache
+def _code_digest() -> str:
+    """Covers the source itself, since an editable install changes without a new version."""
+    root = Path(__file__).parents[2]
+    files = sorted([*root.glob("fdiv/**/*.py"), *root.glob("retrieval/**/*.py")])
+    sources = [file.read_text(encoding="utf-8") for file in files]
+    return digest(sources, [version(name) for name in _LIBRARIES])
 
 
 def recalled(path: Path) -> Document | None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from html.parser import HTMLParser
 from http import HTTPStatus
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urljoin
 
 import platformdirs
@@ -15,6 +16,8 @@ from retrieval.support.errors import InputError
 from retrieval.support.progress import progress_bar
 
 _TIMEOUT_SECONDS = 60
+_BACKOFF_SECONDS = 0.5
+_BUSY = (429, 500, 502, 503, 504)
 _CHUNK_BYTES = 2**16
 # One part of a path on any system, and so never a way out of its folder.
 _PLAIN_NAME = re.compile(r"[^./\\:?#][^/\\:?#]*")
@@ -48,21 +51,33 @@ def download(url: str, path: Path, check: Callable[[Path], object], progress: bo
         stamp.unlink(missing_ok=True)
 
 
-def _fetch(url: str, part: Path, stamp: Path, title: str, progress: bool) -> None:
+def _get(url: str, **options: Any) -> Any:
+    """The response, after a few more tries if the server is busy or the connection fails."""
     import requests
+    from urllib3.util import Retry
 
+    retry = Retry(total=4, connect=2, backoff_factor=_BACKOFF_SECONDS, status_forcelist=_BUSY)
+    session = requests.Session()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
+    return session.get(url, timeout=_TIMEOUT_SECONDS, **options)
+
+
+def _fetch(url: str, part: Path, stamp: Path, title: str, progress: bool) -> None:
     # Offsets count the file's own bytes, so it must not come compressed.
-    headers = {"Accept-Encoding": "identity"}
-    if part.exists() and stamp.exists() and (version := stamp.read_text()):
+    headers, start = {"Accept-Encoding": "identity"}, 0
+    version = stamp.read_text() if part.exists() and stamp.exists() else ""
+    # A weak ETag does not promise the same bytes, and If-Range forbids it.
+    if version and not version.startswith("W/"):
         # From the last byte that we have, so that the range is never empty.
         start = max(part.stat().st_size - 1, 0)
         headers |= {"Range": f"bytes={start}-", "If-Range": version}
-    with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
+    with _get(url, headers=headers, stream=True) as response:
         response.raise_for_status()
         if response.status_code != HTTPStatus.PARTIAL_CONTENT:
             start = 0
-        total = start + int(response.headers.get("Content-Length", 0))
-        with part.open("ab") as file, progress_bar(title, total or 1, progress) as advance:
+        length = int(response.headers.get("Content-Length", 0))
+        with part.open("ab") as file, progress_bar(title, start + length or 1, progress) as advance:
             file.truncate(start)
             stamp.write_text(
                 response.headers.get("ETag") or response.headers.get("Last-Modified", "")
@@ -70,12 +85,13 @@ def _fetch(url: str, part: Path, stamp: Path, title: str, progress: bool) -> Non
             advance(start)
             for chunk in response.iter_content(_CHUNK_BYTES):
                 advance(file.write(chunk))
+        # Before version 2, urllib3 takes a closed connection for the end of the file.
+        if response.raw.tell() < length:
+            raise OSError(f"the connection closed after {response.raw.tell()} of {length} bytes")
 
 
 def listed(url: str) -> dict[str, str]:
     """The address of each entry in a web server's listing of a folder; none if it has no folder."""
-    import requests
-
     links: list[str] = []
 
     class Links(HTMLParser):
@@ -83,7 +99,7 @@ def listed(url: str) -> dict[str, str]:
             links.extend(value for name, value in attrs if tag == "a" and name == "href" and value)
 
     with _explained(url):
-        response = requests.get(url, timeout=_TIMEOUT_SECONDS)
+        response = _get(url)
         if response.status_code == HTTPStatus.NOT_FOUND:
             return {}
         response.raise_for_status()

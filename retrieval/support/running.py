@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from retrieval.support.checkpoints import Document, recalled
 from retrieval.support.errors import InputError
+from retrieval.support.reasons import Code, Reason
 from retrieval.support.store import write_document
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -24,10 +25,31 @@ _thread = threading.local()
 
 
 class Task(NamedTuple):
-    """``name`` changes with all that the result depends on. Without one, it is not kept."""
+    """A piece of work. Its result is kept under ``name``, which covers all that it depends on."""
 
     name: str | None
     arguments: Any
+
+
+class Cause(Code):
+    """Why a task failed."""
+
+    BAD_INPUT = "{message}"
+    ERROR = "{kind}: {message}"
+
+
+class Failure(str):
+    """What a task gives in place of a document."""
+
+    reason: Reason
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        cause = Cause.BAD_INPUT if isinstance(error, InputError) else Cause.ERROR
+        reason = cause(kind=type(error).__name__, message=str(error).partition("\n")[0])
+        failure = cls(reason)
+        failure.reason = reason
+        return failure
 
 
 def stop_if_cancelled(*_: Any) -> None:
@@ -48,15 +70,15 @@ class Runner:
 
     folder: Path | None
     slots: int
-    execute: Callable[[Work, list[list[Any]]], Iterator[tuple[int, list[Document] | str]]]
+    execute: Callable[[Work, list[list[Any]]], Iterator[tuple[int, list[Document] | Failure]]]
 
     def kept(self, task: Task) -> Document | None:
         return None if (path := self._path(task)) is None else recalled(path)
 
     def run(
         self, work: Work, tasks: Mapping[_Key, Task], together: int = 1
-    ) -> Iterator[tuple[_Key, Document | str]]:
-        """Yield each key with its document, or else with its error as a line of text.
+    ) -> Iterator[tuple[_Key, Document | Failure]]:
+        """Yield each key with its document, or else with its failure.
 
         Finished tasks come first and are not run again. The others go ``together`` to a call.
         """
@@ -70,7 +92,7 @@ class Runner:
         arguments = [[tasks[key].arguments for key in call] for call in calls]
         for index, outcome in self.execute(work, arguments):
             for number, key in enumerate(calls[index]):
-                if isinstance(outcome, str):
+                if isinstance(outcome, Failure):
                     yield key, outcome
                     continue
                 if (path := self._path(tasks[key])) is not None:
@@ -85,16 +107,24 @@ class Runner:
 
 @contextmanager
 def running(
-    shared: Any, folder: Path | None, scheduler: str | None = None, threads: int = 1
+    shared: Any,
+    folder: Path | None,
+    scheduler: str | None = None,
+    threads: int = 1,
+    tolerated: type[Exception] = Exception,
 ) -> Iterator[Runner]:
-    """A runner that passes ``shared`` to all work: on a Dask cluster, or else in local threads."""
+    """A runner that passes ``shared`` to all work: on a Dask cluster, or else in local threads.
+
+    A ``tolerated`` error becomes its task's :class:`Failure`. Any other stops the whole job.
+    """
+    worker = _Worker(shared, tolerated)
     if scheduler is not None:
         with _connected(scheduler) as client:
-            yield _on_cluster(client, shared, folder)
+            yield _on_cluster(client, worker, folder)
         return
 
     def in_turn(work: Work, calls: list[list[Any]]) -> Iterator[tuple[int, Any]]:
-        return enumerate(_attempt(work, shared, call) for call in calls)
+        return enumerate(worker.attempt(work, call) for call in calls)
 
     if threads == 1:
         yield Runner(folder, 1, in_turn)
@@ -102,7 +132,7 @@ def running(
     cancelled = threading.Event()
 
     def side_by_side(work: Work, calls: list[list[Any]]) -> Iterator[tuple[int, Any]]:
-        pending = {pool.submit(_attempt, work, shared, call): n for n, call in enumerate(calls)}
+        pending = {pool.submit(worker.attempt, work, call): n for n, call in enumerate(calls)}
         return ((pending.pop(done), done.result()) for done in futures.as_completed(pending))
 
     with ExitStack() as stack:
@@ -113,15 +143,24 @@ def running(
         yield Runner(folder, threads, side_by_side)
 
 
-def _attempt(work: Work, shared: Any, arguments: list[Any]) -> list[Document] | str:
-    try:
-        return work(shared, arguments)
-    except Exception as error:
-        return _summary(error)
+# Dask searches tuples and lists for futures and rebuilds them, but leaves these two classes alone.
+class _Worker:
+    def __init__(self, shared: Any, tolerated: type[Exception]) -> None:
+        self.shared, self.tolerated = shared, tolerated
+
+    def attempt(self, work: Work, arguments: list[Any]) -> list[Document] | Failure:
+        try:
+            return work(self.shared, arguments)
+        except self.tolerated as error:
+            return Failure.of(error)
 
 
-def _summary(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".splitlines()[0]
+class _Call:
+    def __init__(self, work: Work, arguments: list[Any]) -> None:
+        self.work, self.arguments = work, arguments
+
+    def run(self, worker: _Worker) -> list[Document] | Failure:
+        return worker.attempt(self.work, self.arguments)
 
 
 @contextmanager
@@ -144,42 +183,28 @@ def _connected(address: str) -> Iterator[Any]:
         yield client
 
 
-def _on_cluster(client: Any, shared: Any, folder: Path | None) -> Runner:
+def _on_cluster(client: Any, worker: _Worker, folder: Path | None) -> Runner:
     from distributed import KilledWorker, as_completed
 
     # As a task and not scattered, so that the scheduler can make it again if its worker dies.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        remote = client.submit(_Shared(shared).unpack, pure=False)
+        remote = client.submit(lambda: worker, pure=False)
 
     def execute(work: Work, calls: Sequence[list[Any]]) -> Iterator[tuple[int, Any]]:
         pending = {
-            client.submit(_Shared((work, call)).attempt, remote, pure=False, priority=-n): n
+            client.submit(_Call(work, call).run, remote, pure=False, priority=-n): n
             for n, call in enumerate(calls)
         }
         for done in as_completed(list(pending), loop=client.loop):
             try:
                 outcome = done.result()
             except KilledWorker as error:
-                outcome = _summary(error)
+                outcome = Failure.of(error)
             except (futures.CancelledError, OSError, ImportError) as error:
                 raise InputError(
-                    f"The cluster could not do the work ({_summary(error)}). Its workers need this "
-                    "release installed. Run the command again: what is finished is kept."
+                    f"The cluster could not do the work ({Failure.of(error)}). Its workers need "
+                    "this release installed. Run the command again: what is finished is kept."
                 ) from error
             yield pending.pop(done), outcome
 
     return Runner(folder, sum(client.nthreads().values()), execute)
-
-
-@dataclass(frozen=True, eq=False)
-class _Shared:
-    """Hides a value from Dask, which would search it for futures and rebuild its tuples."""
-
-    value: Any
-
-    def unpack(self) -> "_Shared":
-        return self
-
-    def attempt(self, shared: "_Shared") -> list[Document] | str:
-        work, call = self.value
-        return _attempt(work, shared.value, call)

@@ -90,6 +90,22 @@ def test_a_study_resumes_and_a_failed_candidate_loses_no_other(found, folder, mo
     assert set(more.failures.values()) == {"MemoryError: too much"}
 
 
+def test_a_candidate_that_diverges_at_once_loses(tmp_path):
+    design = Design(2, 3, {"l2": [{"l2": 1e38}, {"l2": 1e-4}], "hopeless": [{"l1": 1e38}]})
+    found = retrieval.study(TABLE, TARGETS, design=design, out=tmp_path)
+    assert [found.trials["l2", run].strengths for run in range(2)] == [{"l2": 1e-4}] * 2
+    assert found.methods == ["none", "l2", "pls"]
+    assert list(found.failures) == ["hopeless, run 1", "hopeless, run 2"]
+
+
+def test_a_renamed_target_is_fitted_again(found, folder):
+    """An oxide is never predicted below zero, so the name can change the result."""
+    table = replace(TABLE, columns=TABLE.columns.rename(columns={"CaO": "lime"}))
+    kept = set(folder.glob("cells/*_pls_*"))
+    retrieval.study(table, ["SiO2", "lime"], design=Design(2, 3, {}), out=folder)
+    assert len(set(folder.glob("cells/*_pls_*")) - kept) == 2
+
+
 def test_the_command_says_how_long_first_and_writes_its_files(tmp_path, capsys):
     names = TABLE.columns.rename(columns={"CaO": "<b>$x^$"})
     retrieval.write_table(replace(TABLE, columns=names), table := tmp_path / "t.csv")
