@@ -13,8 +13,9 @@ import typer
 from scipy.stats import gmean
 
 import retrieval
+from fdiv.splits import grouped_folds
+from retrieval.calibration.replicates import group_rows
 from retrieval.calibration.scores import score
-from retrieval.regressors.folds import group_rows, grouped_folds
 from retrieval.support.names import split_names
 
 

@@ -13,10 +13,11 @@ import typer
 from transit_study import TARGETS
 
 import retrieval
+from fdiv.splits import grouped_folds
 from retrieval import transit
 from retrieval.calibration.error_curves import quantile_bins
+from retrieval.calibration.replicates import group_rows
 from retrieval.calibration.scores import estimates, limit_column, score
-from retrieval.regressors.folds import group_rows, grouped_folds
 from retrieval.report.tables import error_table
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from retrieval.axes import Axis
+from retrieval.preprocessing.steps import Step
 from retrieval.support.errors import InputError
 from retrieval.support.names import find_name, plain
 
@@ -23,8 +24,8 @@ _OXIDE = re.compile(
 
 
 @dataclass(frozen=True)
-class Instrument:
-    """How its spectra are prepared. All ranges are in nm.
+class Instrument(Step):
+    """The step that prepares its spectra. All ranges are in nm.
 
     Attributes:
         name: for messages.
@@ -59,8 +60,12 @@ class Instrument:
         masked = _within(axis, self.masks).any(0)
         return np.asarray(_within(axis, self.spectrometers).any(0) & ~masked)
 
-    def normalise(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
+    def axis_after(self, axis: Axis) -> Axis:
+        return axis[self.kept(axis)]
+
+    def __call__(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
         """(rows, kept channels), summing to 1 in each spectrometer that has any signal."""
+        spectra, axis = spectra[:, self.kept(axis)], self.axis_after(axis)
         member = _within(axis, self.spectrometers).argmax(0)
         totals = spectra @ np.eye(len(self.spectrometers))[member]
         return spectra / np.where(totals > 0, totals, np.inf)[:, member]

@@ -6,7 +6,7 @@ import pandas as pd
 # Forestano et al. cut 12,000 rows into 23 bins.
 _MOST_BINS = 23
 _FEWEST_IN_BIN = 15
-_BLANK_SHARE = 0.05
+_BLANK_FRACTION = 0.05
 _FEWEST_BLANKS = 20
 _FEWEST_FOR_KNEE = 200
 
@@ -41,9 +41,9 @@ def knee(labels: np.ndarray, predictions: np.ndarray) -> float:
     labels, predictions = labels[known := ~np.isnan(labels + predictions)], predictions[known]
     if len(labels) < _FEWEST_FOR_KNEE:
         return -np.inf
-    top = np.sort(labels)[max(_FEWEST_BLANKS, int(_BLANK_SHARE * len(labels))) - 1]
+    top = np.sort(labels)[max(_FEWEST_BLANKS, int(_BLANK_FRACTION * len(labels))) - 1]
     limit = float(np.quantile(predictions[labels <= top], 0.95))
-    return limit if limit > top + _BLANK_SHARE * np.ptp(labels) else -np.inf
+    return limit if limit > top + _BLANK_FRACTION * np.ptp(labels) else -np.inf
 
 
 def correlations(labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:

@@ -6,9 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from fdiv.splits import grouped_folds
 from retrieval.calibration.intervals import conformal_quantiles
-from retrieval.preprocessing.transforms import TRANSFORMS, map_spectra, normalise_with_moments
-from retrieval.regressors.folds import grouped_folds
+from retrieval.preprocessing.normalising import normalise
+from retrieval.preprocessing.steps import Chain, Step
+from retrieval.regressors.folds import out_of_fold
 
 _FALSE_ALARMS = 0.02
 _EXPLAINED_VARIANCE = 0.9999
@@ -55,10 +57,9 @@ class Subspace:
 
 def _features(spectra: np.ndarray) -> np.ndarray:
     """Log brightness, offset relative to it, then the normalised spectrum."""
-    features = map_spectra(normalise_with_moments, spectra)
-    mean, deviation = features[:, 0], features[:, 1].clip(1e-150)
-    features[:, :2] = np.column_stack([np.log(deviation), np.arcsinh(mean / deviation)])
-    return features
+    mean, deviation, shapes = normalise(spectra)
+    deviation = deviation.clip(1e-150)
+    return np.hstack([np.log(deviation), np.arcsinh(mean / deviation), shapes])
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,19 +71,18 @@ class Familiarity:
 
     @classmethod
     def fit(
-        cls, spectra: np.ndarray, groups: np.ndarray, transforms: Iterable[str], seed: int
+        cls, spectra: np.ndarray, groups: np.ndarray, transforms: Iterable[Chain], seed: int
     ) -> Self:
         """Brightness and offset count only if one of the model's ``transforms`` keeps them."""
         rows = np.random.default_rng(seed).permutation(len(spectra))[:_MOST_ROWS]
         features, groups = _features(spectra[rows]), groups[rows]
-        fold = grouped_folds(groups, np.zeros(len(rows)), _FOLDS, seed)
-        distances = np.empty((len(rows), 4))
-        for number in np.unique(fold):
-            subspace = Subspace.fit(features[fold != number])
-            distances[fold == number] = subspace.distances(features[fold == number])
+        distances = out_of_fold(
+            lambda _, held: Subspace.fit(features[~held]).distances(features[held]),
+            grouped_folds(groups, np.zeros(len(rows)), _FOLDS, seed),
+        )
 
         # Brightness and offset vary with how a sample was presented, so only a gross change counts.
-        used = [TRANSFORMS[name] for name in transforms]
+        used = [chain.steps[0] if chain.steps else Step() for chain in transforms]
         ignored = [all(t.ignores_gain for t in used), all(t.ignores_offset for t in used)]
         extremes = np.quantile(distances[:, :2], 0.99, axis=0, method="nearest")
         gross = np.where(ignored, np.inf, _MARGIN * extremes + _ROUNDING)

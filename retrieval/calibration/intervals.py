@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from fdiv.splits import grouped_folds
 from retrieval.calibration.error_curves import knee, quantile_bins
 from retrieval.calibration.standards import Standards
-from retrieval.regressors.folds import grouped_folds
+from retrieval.regressors.folds import out_of_fold
 from retrieval.support.errors import InputError
 
 DEFAULT_LEVEL = 0.9
@@ -22,8 +23,8 @@ def conformal_quantiles(scores: np.ndarray, groups: np.ndarray, levels: np.ndarr
     """For each level, a bound that the score of a row from a new group stays under that often.
 
     Each of the G groups with a score weighs 1 / (G + 1), shared among its rows, so replicates add
-    no false confidence. The last share stands for the new group: above G / (G + 1) the bound is
-    infinite. NaN scores are ignored.
+    no false confidence. The remaining weight stands for the new group, so above G / (G + 1) the
+    bound is infinite. NaN scores are ignored.
     """
     known = ~np.isnan(scores)
     _, member, sizes = np.unique(groups[known], return_inverse=True, return_counts=True)
@@ -68,11 +69,8 @@ class Intervals:
             errors = np.where(predicted < knees[-1], gaps.clip(0), np.abs(gaps))
             independent = len(np.unique(np.column_stack([groups, true]), axis=0))
             scales.append(_scale_curve(predicted, errors, independent))
-            # A row's own error must not set the scale that it is measured against.
-            fold, relative = grouped_folds(groups, true, _FOLDS, seed), np.empty_like(errors)
-            for held in (fold == number for number in np.unique(fold)):
-                curve = _scale_curve(predicted[~held], errors[~held], independent)
-                relative[held] = errors[held] / np.interp(predicted[held], *curve)
+            fold = grouped_folds(groups, true, _FOLDS, seed)
+            relative = errors / _held_out_scales(predicted, errors, independent, fold)
             widths.append(conformal_quantiles(relative, groups, LEVELS))
         least = np.nanmin(standards.labels, 0)
         return cls(
@@ -103,6 +101,19 @@ class Intervals:
 
 def _in_dex(values: np.ndarray, logged: np.ndarray) -> np.ndarray:
     return np.where(logged, np.log10(np.where(logged, values, 1)), values)
+
+
+def _held_out_scales(
+    predicted: np.ndarray, errors: np.ndarray, independent: int, fold: np.ndarray
+) -> np.ndarray:
+    """Each row's scale by the other folds, since its own error must not be its yardstick."""
+
+    def scale(_: int, held: np.ndarray) -> np.ndarray:
+        return np.interp(
+            predicted[held], *_scale_curve(predicted[~held], errors[~held], independent)
+        )
+
+    return out_of_fold(scale, fold)
 
 
 def _scale_curve(predicted: np.ndarray, errors: np.ndarray, independent: int) -> np.ndarray:

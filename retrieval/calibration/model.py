@@ -9,10 +9,11 @@ import pandas as pd
 from retrieval.axes import Axis, resample
 from retrieval.calibration.familiarity import Familiarity, Subspace
 from retrieval.calibration.intervals import DEFAULT_LEVEL, Intervals
+from retrieval.calibration.migrations import migrate
 from retrieval.calibration.pipeline import Pipeline
 from retrieval.calibration.scores import TOTAL, limit_column, result_columns
 from retrieval.instruments import Instrument
-from retrieval.preprocessing.transforms import SpectrumScaler, TargetScaler, is_abundance
+from retrieval.preprocessing.targets import is_abundance
 from retrieval.regressors import REGRESSORS
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
@@ -57,13 +58,12 @@ class Model:
     @property
     def used_axis(self) -> Axis:
         """The channels that are not masked."""
-        return self.axis[self.instrument.kept(self.axis)] if self.instrument else self.axis
+        return self.instrument.axis_after(self.axis) if self.instrument else self.axis
 
     def prepare(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
         """(rows, channels) spectra on :attr:`used_axis`, normalised for any instrument."""
-        if self.instrument is None:
-            return resample(spectra, axis, self.axis)
-        return self.instrument.normalise(resample(spectra, axis, self.used_axis), self.used_axis)
+        spectra = resample(spectra, axis, self.used_axis)
+        return self.instrument(spectra, self.used_axis) if self.instrument else spectra
 
     def estimate(self, prepared: np.ndarray) -> np.ndarray:
         """(rows, targets) values for what :meth:`prepare` gives."""
@@ -124,15 +124,6 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write one file that holds everything needed to predict."""
-        pipelines = [
-            {
-                "spectra": asdict(pipeline.spectra),
-                "targets": asdict(pipeline.targets),
-                "settings": pipeline.regressor.get_params(),
-                "fitted": pipeline.regressor.fitted_state(),
-            }
-            for pipeline in self.pipelines
-        ]
         document = {
             "name": self.name,
             "targets": self.targets,
@@ -141,7 +132,7 @@ class Model:
             "errors": {name: column.to_numpy() for name, column in self.errors.items()},
             "intervals": asdict(self.intervals),
             "familiarity": asdict(self.familiarity),
-            "pipelines": pipelines,
+            "pipelines": [pipeline.document() for pipeline in self.pipelines],
             "instrument": self.instrument and asdict(self.instrument),
             "totalled": self.totalled,
             "opacities": self.opacities,
@@ -154,34 +145,20 @@ class Model:
             raise InputError("That is a survey's network. Give it to 'retrieval survey --model'.")
         if (name := document["name"]) not in REGRESSORS:
             raise InputError(f"This release has no model '{name}'. Upgrade spectral-retrieval.")
-        pipelines = tuple(
-            Pipeline(
-                SpectrumScaler(**stored["spectra"]),
-                TargetScaler(**stored["targets"]),
-                REGRESSORS[name](**stored["settings"]).restore(stored["fitted"]),
-            )
-            for stored in document["pipelines"]
-        )
-        familiarity = document["familiarity"]
-        if version == 1:  # one width for each target, and no upper limits
-            none = np.full(len(document["targets"]), -np.inf)
-            flat = [np.array([[0.0], [1.0]])] * len(none)
-            document["intervals"] |= {"scales": flat, "knee": none, "least": none}
-        if version < 3:
-            document |= {"instrument": None, "totalled": ()}
-        if version < 4:  # the opacities were only a note, in these releases' own words
-            parts = (note.partition("Opacities: ") for note in document["notes"])
-            document["opacities"] = [text for before, _, text in parts if not before]
+        migrate(document, version)
+        axis, familiarity = Axis(**document["axis"]), document["familiarity"]
+        instrument = document["instrument"] and Instrument(**document["instrument"])
+        used = instrument.axis_after(axis) if instrument else axis
         model = cls(
             name,
             tuple(document["targets"]),
-            Axis(**document["axis"]),
-            pipelines,
+            axis,
+            tuple(Pipeline.restore(each, REGRESSORS[name], used) for each in document["pipelines"]),
             Intervals(**document["intervals"]),
             Familiarity(Subspace(**familiarity["subspace"]), familiarity["limits"]),
             pd.DataFrame(document["errors"], index=document["targets"]),
             tuple(document["notes"]),
-            document["instrument"] and Instrument(**document["instrument"]),
+            instrument,
             tuple(document["totalled"]),
             tuple(document["opacities"]),
         )

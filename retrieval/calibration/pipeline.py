@@ -1,45 +1,64 @@
 """Preprocessing and a regressor, fitted together on one set of rows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from retrieval.preprocessing.transforms import SpectrumScaler, TargetScaler
-from retrieval.regressors.base import Advance, Data, Regressor
+from retrieval.axes import Axis
+from retrieval.calibration.standards import Standards
+from retrieval.preprocessing.schemes import Scheme
+from retrieval.preprocessing.steps import Chain
+from retrieval.preprocessing.targets import TargetConversion
+from retrieval.regressors.base import Advance, Regressor, no_progress
 
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
-    """Maps (rows, channels) spectra to (rows, targets) labels."""
+    """Maps (rows, channels) spectra on its axis to (rows, targets) labels."""
 
-    spectra: SpectrumScaler
-    targets: TargetScaler
+    spectra: Chain
+    targets: TargetConversion
     regressor: Regressor
+    axis: Axis | None = None
 
     @classmethod
     def fit(
         cls,
         regressor: Regressor,
-        transforms: Sequence[str],
-        conversions: tuple[np.ndarray, np.ndarray],
-        data: Data,
-        advance: Advance,
+        scheme: Scheme,
+        standards: Standards,
+        advance: Advance = no_progress,
+        *former: Any,
     ) -> Self:
-        """Fit with the transform that cross-validates best on these same rows.
+        """Fit the regressor, with the transform that cross-validates best on these rows."""
+        if former:
+            return cls._former(regressor, scheme, standards, advance)
+        targets, axis = standards.conversion(scheme), standards.used_axis
+        data = standards.spectra, targets(standards.labels), standards.groups
+        chain = regressor.fit_transformed(scheme, data, advance, axis)
+        return cls(chain, targets, regressor, axis)
 
-        Args:
-            regressor: unfitted; it becomes part of the result.
-            transforms: the names to choose among.
-            conversions: see :func:`retrieval.preprocessing.transforms.target_conversions`.
-            data: spectra, labels and groups.
-            advance: called with shares of the work that add up to 1.
-        """
-        spectra, labels, groups = data
-        targets = TargetScaler.fit(labels, *conversions)
-        scaler = regressor.fit_transformed(transforms, (spectra, targets(labels), groups), advance)
-        return cls(scaler, targets, regressor)
+    @classmethod
+    def _former(cls, regressor: Any, names: Any, conversions: Any, data: Any) -> Any:
+        from retrieval.preprocessing.transforms import SpectrumScaler, TargetScaler
+
+        parts: Any = SpectrumScaler.fit(names[0], data[0]), TargetScaler.fit(data[1], *conversions)
+        return cls(parts[0], parts[1], regressor.fit(parts[0](data[0]), parts[1](data[1]), data[2]))
 
     def __call__(self, spectra: np.ndarray) -> np.ndarray:
-        return self.targets.inverse(self.regressor.predict(self.spectra(spectra)))
+        return self.targets.inverse(self.regressor.predict(self.spectra(spectra, self.axis)))
+
+    def document(self) -> dict[str, Any]:
+        return {
+            "spectra": self.spectra.document(),
+            "targets": asdict(self.targets),
+            "settings": self.regressor.get_params(),
+            "fitted": self.regressor.fitted_state(),
+        }
+
+    @classmethod
+    def restore(cls, document: dict[str, Any], kind: type[Regressor], axis: Axis) -> Self:
+        regressor = kind(**document["settings"]).restore(document["fitted"])
+        targets = TargetConversion(**document["targets"])
+        return cls(Chain.restore(document["spectra"]), targets, regressor, axis)

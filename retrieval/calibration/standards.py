@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from retrieval.axes import Axis
+from retrieval.calibration.replicates import Grouping, group_rows
 from retrieval.calibration.scores import TOTAL, limit_column, result_columns
 from retrieval.instruments import Instrument, find_instrument, is_oxide
-from retrieval.preprocessing.transforms import is_abundance
+from retrieval.preprocessing.schemes import Scheme
+from retrieval.preprocessing.targets import TargetConversion, is_abundance
 from retrieval.regressors.base import Data
-from retrieval.regressors.folds import Grouping, group_rows
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
 from retrieval.support.names import find_name, listing, plain, split_names
@@ -74,8 +75,7 @@ class Standards:
         labelled = ~np.isnan(values).all(1)
         spectra, groups = table.spectra[labelled], grouping.groups[labelled]
         if (found := find_instrument(instrument, spectra, table.axis)) is not None:
-            kept = found.kept(table.axis)
-            spectra = found.normalise(spectra[:, kept], table.axis[kept])
+            spectra = found(spectra, table.axis)
         if (spectra == spectra[0]).all():
             raise InputError(
                 f"All the spectra of {table.source} are the same: nothing can be learned."
@@ -97,6 +97,18 @@ class Standards:
 
     def take(self, rows: np.ndarray | slice) -> Data:
         return self.spectra[rows], self.labels[rows], self.groups[rows]
+
+    def subset(self, rows: np.ndarray) -> Self:
+        spectra, labels, groups = self.spectra[rows], self.labels[rows], self.groups[rows]
+        return replace(self, spectra=spectra, labels=labels, groups=groups)
+
+    def identity(self) -> list[object]:
+        """All that a fit to them depends on, for the key of a stored result."""
+        arrays = self.used_axis.centres, self.spectra, self.labels, self.groups
+        return [self.targets, self.log, *arrays]
+
+    def conversion(self, scheme: Scheme) -> TargetConversion:
+        return TargetConversion.fit(self.labels, self.targets, self.log, scheme.logarithmic)
 
     @property
     def abundances(self) -> np.ndarray:
@@ -128,7 +140,7 @@ class Standards:
     @property
     def used_axis(self) -> Axis:
         """The channels of ``spectra``."""
-        return self.axis[self.instrument.kept(self.axis)] if self.instrument else self.axis
+        return self.instrument.axis_after(self.axis) if self.instrument else self.axis
 
     def fewest_groups(self) -> int:
         """How many independent samples the rarest target is known for."""

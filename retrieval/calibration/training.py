@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from fdiv.splits import grouped_folds
 from retrieval.calibration.familiarity import Familiarity
 from retrieval.calibration.intervals import Intervals
 from retrieval.calibration.model import Model
@@ -15,10 +16,11 @@ from retrieval.calibration.pipeline import Pipeline
 from retrieval.calibration.scores import errors
 from retrieval.calibration.standards import Standards
 from retrieval.instruments import Instrument
-from retrieval.preprocessing.transforms import TRANSFORMS, Scheme, find_scheme, target_conversions
+from retrieval.preprocessing.schemes import Scheme, find_scheme
+from retrieval.preprocessing.steps import Chain, Step
 from retrieval.regressors import model_name, regressor
 from retrieval.regressors.base import Regressor, overall
-from retrieval.regressors.folds import grouped_folds
+from retrieval.regressors.folds import out_of_fold
 from retrieval.regressors.settings import checked_settings, suited
 from retrieval.support.files import PathLike
 from retrieval.support.progress import progress_bar
@@ -57,7 +59,7 @@ def train(
     model: str = "auto",
     labels: pd.DataFrame | PathLike | None = None,
     group: str | None = None,
-    scheme: str | None = None,
+    scheme: str | Sequence[Step] | None = None,
     log: str | Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
     instrument: str | Instrument = "auto",
@@ -76,7 +78,7 @@ def train(
         model: the regressor's name.
         labels: a second file or DataFrame that holds the labels.
         group: the column that marks replicates, or "none". By default they are found.
-        scheme: the preprocessing. By default the spectra's is chosen by cross-validation.
+        scheme: the preprocessing, as a name or a list of steps. By default it is cross-validated.
         log: the targets to learn as logarithms.
         settings: for the regressor, such as ``{"epochs": 100}``.
         instrument: "chemcam", "supercam", "none" or your own, whose masks and normalisation
@@ -90,7 +92,7 @@ def train(
     name, chosen_scheme = model_name(model), find_scheme(scheme)
     settings = checked_settings(name, settings or {})
     standards = Standards.read(table, targets, labels, group, log, instrument)
-    logged, _ = target_conversions(standards.targets, standards.log, chosen_scheme)
+    chosen_scheme.check_log(standards.log)
     template = suited(name, settings, len(standards))
     plan = _plan(template, standards, seed)
 
@@ -104,9 +106,9 @@ def train(
         _, baseline = run(regressor("pls"), plan._replace(refit=False), "Comparing with pls")
         scores["rmse_of_pls"] = errors(tested, baseline, standards.targets)["rmse"]
         verdict = [_verdict(scores)]
-    transforms = Counter(pipeline.spectra.transform for pipeline in pipelines)
+    transforms = [pipeline.spectra for pipeline in pipelines]
     own_choice = template.chooses_transform and chosen_scheme.chosen
-    intervals = Intervals.calibrate(standards, held_out, logged, seed)
+    intervals = Intervals.calibrate(standards, held_out, pipelines[0].targets.logged, seed)
     notes = (
         *standards.notes,
         *([] if own_choice else [_transform_note(transforms, chosen_scheme.chosen)]),
@@ -144,32 +146,33 @@ def _cross_fit(
     progress: bool,
 ) -> tuple[list[Pipeline], np.ndarray]:
     """The fits to keep, and each row's prediction by one that never saw it, or else NaN."""
-    conversions = target_conversions(standards.targets, standards.log, scheme)
-    held_out, kept = np.full_like(standards.labels, np.nan), []
+    kept = []
     with progress_bar(title, plan.tested + plan.refit, progress) as advance:
 
-        def fit(rows: np.ndarray | slice, number: int) -> Pipeline:
-            fresh, data = clone(template).seeded(seed * 100 + number), standards.take(rows)
-            return Pipeline.fit(fresh, fresh.transforms(scheme), conversions, data, advance)
+        def fit(rows: Standards, number: int) -> Pipeline:
+            return Pipeline.fit(clone(template).seeded(seed * 100 + number), scheme, rows, advance)
 
-        for number in range(plan.tested):
-            pipeline = fit(plan.fold != number, number)
-            held_out[plan.fold == number] = pipeline(standards.spectra[plan.fold == number])
-            kept += [] if plan.refit else [pipeline]
-        kept = kept or [fit(slice(None), plan.tested)]
+        def predict(number: int, held: np.ndarray) -> np.ndarray:
+            pipeline = fit(standards.subset(~held), number)
+            if not plan.refit:
+                kept.append(pipeline)
+            return pipeline(standards.spectra[held])
+
+        held_out = out_of_fold(predict, plan.fold, plan.tested)
+        kept = kept or [fit(standards, plan.tested)]
     return kept, np.maximum(held_out, standards.floor())
 
 
 def _verdict(scores: pd.DataFrame) -> str:
     ratio = overall(scores["rmse"].to_numpy()) / overall(scores["rmse_of_pls"].to_numpy())
-    advice = " PLS has the lower error on this table: consider --model pls." * (ratio > 1)
+    advice = " PLS has the lower error on this table: consider --model pls." if ratio > 1 else ""
     return f"Held-out RMSE: {ratio:.2f} of tuned PLS's (geometric mean over targets).{advice}"
 
 
-def _transform_note(transforms: Counter[str], chosen: bool) -> str:
+def _transform_note(transforms: list[Chain], chosen: bool) -> str:
+    counts = Counter(f"{chain.name} ({chain})" for chain in transforms)
     parts = [
-        f"{name} ({TRANSFORMS[name].description})"
-        + (f" in {count} of {transforms.total()} fits" if len(transforms) > 1 else "")
-        for name, count in transforms.most_common()
+        f"{text} in {count} of {len(transforms)} fits" if len(counts) > 1 else text
+        for text, count in counts.most_common()
     ]
     return f"Transform{', chosen by cross-validation' if chosen else ''}: {'; '.join(parts)}"

@@ -10,29 +10,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fdiv.splits import grouped_folds
 from retrieval.calibration.pipeline import Pipeline
 from retrieval.calibration.standards import Standards
 from retrieval.comparison.results import Cell, Comparison, Result
 from retrieval.instruments import Instrument
-from retrieval.preprocessing.transforms import (
-    PAPER_SCHEMES,
-    SpectrumScaler,
-    TargetScaler,
-    find_scheme,
-    scheme_name,
-    target_conversions,
-)
+from retrieval.preprocessing.schemes import PAPER_SCHEMES, find_scheme, scheme_name
 from retrieval.regressors import REGRESSORS, model_name
 from retrieval.regressors.base import Regressor
 from retrieval.regressors.ensembles import KINDS, Ensemble
-from retrieval.regressors.folds import grouped_folds
+from retrieval.regressors.folds import out_of_fold
 from retrieval.regressors.settings import PAPER_SETTINGS, checked_settings, suited
 from retrieval.support.checkpoints import Document, fingerprint
 from retrieval.support.errors import InputError
-from retrieval.support.files import PathLike, output_folder
+from retrieval.support.files import PathLike
 from retrieval.support.names import split_names
+from retrieval.support.outputs import COMPARISON, check_folder
 from retrieval.support.progress import progress_bar
-from retrieval.support.running import Task, running
+from retrieval.support.running import Failure, Task, running
 from retrieval.tables import Source, write_csv
 
 PAPER_MODELS = ("pls", "svm", "knn", "dt", "rf", "vote", "stack", "xgb")
@@ -87,7 +82,7 @@ def compare(
     if folds is not None and not 1 <= folds <= FOLDS:
         raise InputError(f"There are {FOLDS} folds to test, not {folds}.")
     chosen = _all_settings(settings or {}, paper)
-    folder = output_folder(out, ["scores.csv"], table, labels)
+    folder = check_folder(out, COMPARISON, table, labels)
     standards = Standards.read(table, targets, labels, group, log, instrument)
     if wanted is None:
         has_logarithms = standards.abundances.any() or standards.log
@@ -105,8 +100,8 @@ def compare(
     fits = grid.fit(cells, folder, scheduler, progress)
     for cell in cells:
         own = [fits[cell, number] for number in range(folds)]
-        if failures := [fit for fit in own if isinstance(fit, str)]:
-            comparison.failures[cell] = failures[0]
+        if failures := [fit for fit in own if isinstance(fit, Failure)]:
+            comparison.failures[cell] = str(failures[0])
         else:
             comparison.results[cell] = grid.result(cell, own)
     if folder is not None and comparison.results:
@@ -142,7 +137,7 @@ def _settings_notes(settings: Settings, paper: bool) -> Iterator[str]:
 class _Grid:
     """Fits cells one fold at a time. A fit is a document of ``learned`` and ``seconds``.
 
-    What is kept is the regressor's own output, before the targets' scaling is undone, since that
+    What is kept is the regressor's own output, before the targets' conversion is undone, since that
     is what an ensemble blends.
     """
 
@@ -156,7 +151,7 @@ class _Grid:
         self, cells: list[Cell], folder: Path | None, scheduler: str | None, progress: bool
     ) -> dict[tuple[Cell, int], Any]:
         """By cell and fold, the fit or its error. Ensembles wait for their members."""
-        data = fingerprint(*self.standards.take(slice(None)), self.fold)
+        data = fingerprint(self.standards.identity(), self.fold)
         blends = {cell: members for cell in cells if (members := self._members(cell))}
         bases = [
             cell for cell in dict.fromkeys(chain(cells, *blends.values())) if cell not in blends
@@ -172,11 +167,11 @@ class _Grid:
                 tasks = {}
                 for cell, number in product(stage, range(self.tested)):
                     members = [fits[member, number] for member in blends.get(cell, [])]
-                    if failures := [fit for fit in members if isinstance(fit, str)]:
+                    if failures := [fit for fit in members if isinstance(fit, Failure)]:
                         fits[cell, number] = failures[0]
                         continue
                     settings = self._model(cell, number).get_params()
-                    key = fingerprint(data, self._conversions(cell), settings, number)
+                    key = fingerprint(data, cell, settings, number, self.seed)
                     name = f"{cell.model}_{cell.scheme}_{key}"
                     tasks[cell, number] = Task(name, (cell, number, members))
                 for finished, fit in runner.run(_Grid._train_each, tasks):
@@ -185,11 +180,12 @@ class _Grid:
         return fits
 
     def result(self, cell: Cell, fits: list[Document]) -> Result:
-        predictions = np.empty_like(self.standards.labels)
-        for number, fit in enumerate(fits):
-            training = self.fold != number
-            values = self._targets(cell, training).inverse(fit["learned"])
-            predictions[~training] = np.maximum(values, self.standards.floor(training))
+        def predict(number: int, held: np.ndarray) -> np.ndarray:
+            training = self.standards.subset(~held)
+            values = training.conversion(find_scheme(cell.scheme)).inverse(fits[number]["learned"])
+            return np.maximum(values, training.floor())
+
+        predictions = out_of_fold(predict, self.fold, self.tested)
         seconds = float(np.mean([fit["seconds"] for fit in fits]))
         return Result(predictions[self.fold < self.tested], seconds)
 
@@ -204,32 +200,24 @@ class _Grid:
             return []
         return [cell._replace(model=name) for name in model.members]
 
-    def _conversions(self, cell: Cell) -> tuple[np.ndarray, np.ndarray]:
-        scheme = find_scheme(cell.scheme)
-        log = self.standards.log if scheme.logarithmic else ()
-        return target_conversions(self.standards.targets, log, scheme)
-
-    def _targets(self, cell: Cell, training: np.ndarray) -> TargetScaler:
-        return TargetScaler.fit(self.standards.labels[training], *self._conversions(cell))
-
     def _train_each(self, tasks: list[tuple[Cell, int, list[Document]]]) -> list[Document]:
         return [self._train(*task) for task in tasks]
 
     def _train(self, cell: Cell, number: int, members: list[Document]) -> Document:
-        model = self._model(cell, number)
-        transforms = model.transforms(find_scheme(cell.scheme))
-        data = spectra, labels, groups = self.standards.take(self.fold != number)
+        model, scheme = self._model(cell, number), find_scheme(cell.scheme)
+        training, start = self.standards.subset(self.fold != number), time.perf_counter()
+        spectra, axis = training.spectra, training.used_axis
         if isinstance(model, Ensemble) and members:
-            start = time.perf_counter()
-            features = SpectrumScaler.fit(transforms[0], spectra)(spectra)
-            model.fit_blend((features, self._targets(cell, self.fold != number)(labels), groups))
+            features = scheme.transforms[0].fit(spectra, axis)(spectra, axis)
+            model.fit_blend(
+                (features, training.conversion(scheme)(training.labels), training.groups)
+            )
             seconds = time.perf_counter() - start + sum(member["seconds"] for member in members)
             learned = model.blend(np.array([member["learned"] for member in members]))
         else:
-            start = time.perf_counter()
-            fitted = Pipeline.fit(model, transforms, self._conversions(cell), data, lambda _: None)
+            chain = Pipeline.fit(model, scheme, training).spectra
             seconds = time.perf_counter() - start
-            learned = model.predict(fitted.spectra(self.standards.spectra[self.fold == number]))
+            learned = model.predict(chain(self.standards.spectra[self.fold == number], axis))
         if not np.isfinite(learned).all():
             raise FloatingPointError("some predictions are not finite")
         return {"learned": learned, "seconds": seconds}

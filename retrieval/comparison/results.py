@@ -8,7 +8,7 @@ import pandas as pd
 
 from retrieval.calibration.error_curves import error_curve, knee, spurious_correlation
 from retrieval.calibration.scores import errors
-from retrieval.preprocessing.transforms import is_abundance
+from retrieval.preprocessing.targets import is_abundance
 from retrieval.regressors.base import overall
 
 

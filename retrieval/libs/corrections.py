@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from retrieval.axes import Axis
+from retrieval.preprocessing.normalising import divide
+from retrieval.preprocessing.steps import Step
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike, check_readable
 from retrieval.tables import Table
@@ -20,17 +22,19 @@ _LARGEST_BYTES = 20 * 10**6
 
 
 @dataclass(frozen=True, eq=False)
-class Correction:
+class Correction(Step):
     """Multiplies spectra by its factors, which are interpolated linearly.
 
     Attributes:
         factors: (points,).
-        axis: their wavelengths, ascending; or None for one factor for each channel.
+        wavelengths: theirs, ascending; or None for one factor for each channel.
+        unit: that of the wavelengths.
         divide: whether to divide by them instead. A factor of 0 then blanks its channel.
     """
 
     factors: np.ndarray
-    axis: Axis | None = None
+    wavelengths: np.ndarray | None = None
+    unit: str = ""
     divide: bool = False
 
     @classmethod
@@ -65,33 +69,35 @@ class Correction:
             )
         factors = values[:, -1]
         if width == 1:
-            return cls(factors, None, divide)
+            return cls(factors, divide=divide)
         order = np.argsort(values[:, 0])
         if (np.diff(values[order, 0]) == 0).any():
             raise InputError(f"{path} repeats a wavelength. Give each one factor.")
         header = " ".join(line for n, line in lines.items() if n < top).replace(separator, " ")
-        return cls(factors[order], Axis(values[order, 0], unit_in(header)), divide)
+        return cls(factors[order], values[order, 0], unit_in(header), divide)
 
-    def __call__(self, table: Table, needed: Axis | None = None) -> Table:
+    @property
+    def axis(self) -> Axis | None:
+        return None if self.wavelengths is None else Axis(self.wavelengths, self.unit)
+
+    def __call__(self, spectra: Any, axis: Any = None) -> Any:
+        if isinstance(spectra, Table):
+            return self.correct(spectra, axis)
+        factors = self.factors
+        if self.axis is not None:
+            factors = np.interp(axis.centres, self.axis.in_unit(axis.unit).centres, factors)
+        return divide(spectra, factors) if self.divide else spectra * factors
+
+    def correct(self, table: Table, needed: Axis | None = None) -> Table:
         """The corrected table. The factors must span ``needed``, by default its whole axis."""
-        factors = self._on(table, needed or table.axis)
-        if self.divide:
-            factors = 1 / np.where(factors > 0, factors, np.inf)
-        return replace(table, spectra=table.spectra * factors)
-
-    def _on(self, table: Table, needed: Axis) -> np.ndarray:
-        if self.axis is None:
-            if len(self.factors) != len(table.axis):
-                raise InputError(
-                    f"There are {len(self.factors)} factors for {table.source}'s {table.axis}. "
-                    "Give each factor its wavelength."
-                )
-            return self.factors
-        own, wanted = (axis.in_unit(table.axis.unit) for axis in (self.axis, needed))
-        margin = wanted.widths()[[0, -1]]
-        if (
-            own.centres[0] > wanted.centres[0] + margin[0]
-            or own.centres[-1] < wanted.centres[-1] - margin[1]
-        ):
-            raise InputError(f"The correction ({own}) does not span the spectra ({wanted}).")
-        return np.interp(table.axis.centres, own.centres, self.factors)
+        if self.axis is not None:
+            own, wanted = (a.in_unit(table.axis.unit) for a in (self.axis, needed or table.axis))
+            low, high = wanted.centres[[0, -1]] + wanted.widths()[[0, -1]] * [1, -1]
+            if own.centres[0] > low or own.centres[-1] < high:
+                raise InputError(f"The correction ({own}) does not span the spectra ({wanted}).")
+        elif len(self.factors) != len(table.axis):
+            raise InputError(
+                f"There are {len(self.factors)} factors for {table.source}'s {table.axis}. "
+                "Give each factor its wavelength."
+            )
+        return replace(table, spectra=self(table.spectra, table.axis))

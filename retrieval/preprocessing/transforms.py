@@ -162,7 +162,7 @@ class SpectrumScaler:
         features = map_spectra(function, spectra)[:, standardised]
         return cls(transform, features.mean(0), spread(features))
 
-    def __call__(self, spectra: np.ndarray) -> np.ndarray:
+    def __call__(self, spectra: np.ndarray, axis: object = None) -> np.ndarray:
         """(rows, channels) -> (rows, features). A channel constant in training gives zero."""
         function, standardised, *_ = TRANSFORMS[self.transform]
         features = map_spectra(function, spectra)

@@ -46,7 +46,7 @@ def solve(
         state, sizes = _iterate(features.blocks, factor, padded, len(labels), settings, state, last)
         if state.converged:
             break
-        # Steps are longest where multipliers and residuals are of a size.
+        # ADMM converges fastest when u is about as large as z, so the penalty is tuned to that.
         copies, multipliers = np.asarray(sizes)
         if (active := (multipliers > 0) & (copies > 0)).any():
             change = np.exp(np.log(multipliers[active] / copies[active]).mean())

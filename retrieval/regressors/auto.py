@@ -1,15 +1,23 @@
 """The default model: whichever blend of pls, kernel and mlp validates best."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from retrieval.preprocessing.transforms import SpectrumScaler
-from retrieval.regressors.base import Advance, Regressor, StandardisingRegressor
-from retrieval.regressors.blending import blend_weights, blended, shares
-from retrieval.regressors.folds import grouped_folds, stopping_rows
+from fdiv.splits import grouped_folds
+from retrieval.preprocessing.schemes import BY_SUM, NORMALISED, RAW, STANDARDISED, Scheme
+from retrieval.preprocessing.steps import Chain
+from retrieval.regressors.base import (
+    Advance,
+    Regressor,
+    StandardisingRegressor,
+    no_progress,
+    part_of,
+)
+from retrieval.regressors.blending import blend_weights, describe_blend
+from retrieval.regressors.folds import stopping_rows
 from retrieval.regressors.kernel import EXACT_ROWS, KernelRidge
 from retrieval.regressors.networks import MLP
 from retrieval.regressors.pls import PLS
@@ -19,6 +27,7 @@ _KINDS: dict[str, type[Regressor]] = {"pls": PLS, "kernel": KernelRidge, "mlp": 
 _PLS_FOLDS = 5
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Auto(StandardisingRegressor):
     """For each target, a weighted average of pls, kernel and, past 2000 rows, mlp.
 
@@ -30,11 +39,10 @@ class Auto(StandardisingRegressor):
             member that has any weight.
     """
 
+    random_state: int | None = 0
+
     folds = 10
     chooses_transform = True
-
-    def __init__(self, *, random_state: int | None = 0) -> None:
-        self.random_state = random_state
 
     def check_parameters(self) -> None:
         pass
@@ -43,11 +51,11 @@ class Auto(StandardisingRegressor):
         names, weights = list(self.members_), np.array([m[2] for m in self.members_.values()])
         blends: dict[str, list[str]] = {}
         for target, column in zip(targets, weights.T, strict=True):
-            blends.setdefault(shares(names, column), []).append(target)
+            blends.setdefault(describe_blend(names, column), []).append(target)
         notes = [f"Chosen for {', '.join(which)}: {blend}" for blend, which in blends.items()]
-        for name, (scaler, member, _) in self.members_.items():
-            said = member.describe(targets) or [f"Transform: {scaler.transform}"]
-            notes += [f"In {name}: {note[0].lower()}{note[1:]}" for note in said]
+        for name, (chain, member, _) in self.members_.items():
+            own = member.describe(targets) or [f"Transform: {chain.name}"]
+            notes += [f"In {name}: {note[0].lower()}{note[1:]}" for note in own]
         return notes
 
     def fit_reporting(
@@ -58,15 +66,15 @@ class Auto(StandardisingRegressor):
 
     def fitted_state(self) -> dict[str, Any]:
         members = {
-            name: [asdict(scaler), member.get_params(), member.fitted_state(), weights]
-            for name, (scaler, member, weights) in self.members_.items()
+            name: [chain.document(), member.get_params(), member.fitted_state(), weights]
+            for name, (chain, member, weights) in self.members_.items()
         }
         return super().fitted_state() | {"members_": members}
 
     def restore(self, state: dict[str, Any]) -> Self:
         self.members_ = {
-            name: (SpectrumScaler(**scaler), _KINDS[name](**settings).restore(fitted), weights)
-            for name, (scaler, settings, fitted, weights) in state["members_"].items()
+            name: (Chain.restore(chain), _KINDS[name](**settings).restore(fitted), weights)
+            for name, (chain, settings, fitted, weights) in state["members_"].items()
         }
         return super().restore(state)
 
@@ -75,36 +83,30 @@ class Auto(StandardisingRegressor):
         spectra: np.ndarray,
         labels: np.ndarray,
         groups: np.ndarray,
-        advance: Advance = lambda share: None,
+        advance: Advance = no_progress,
     ) -> None:
         large = len(spectra) > EXACT_ROWS
         aside = stopping_rows(groups, labels, self.random_state) & large
         data = spectra[~aside], labels[~aside], groups[~aside]
-        transforms = ["raw", "S", "N", *["total"] * has_totals(spectra)]
+        chains = (RAW, STANDARDISED, NORMALISED)
+        scheme = Scheme((*chains, BY_SUM) if has_totals(spectra) else chains)
         efforts = {"pls": 0.1, "kernel": 0.3, "mlp": 0.6} if large else {"pls": 0.3, "kernel": 0.7}
         fits, residuals = {}, []
         for name, effort in efforts.items():
             member = _KINDS[name](random_state=self.random_state)
-            scaler = member.fit_transformed(
-                ["raw"] if member.chooses_transform else transforms,
-                data,
-                lambda share, effort=effort: advance(share * effort),  # type: ignore[misc]
-            )
-            fits[name] = scaler, member
+            chain = member.fit_transformed(scheme, data, part_of(advance, effort))
+            fits[name] = chain, member
             if aside.any():
-                residuals.append(labels[aside] - member.predict(scaler(spectra[aside])))
+                residuals.append(labels[aside] - member.predict(chain(spectra[aside])))
             elif isinstance(member, KernelRidge):
                 residuals.append(member.residuals_)
             else:
                 fold = grouped_folds(groups, labels, _PLS_FOLDS, self.random_state)
-                out_of_fold = member.cross_predict((scaler(spectra), labels, groups), fold)
-                residuals.append(labels - out_of_fold)
+                predictions = member.cross_predict((chain(spectra), labels, groups), fold)
+                residuals.append(labels - predictions)
         weights = zip(fits, blend_weights(np.array(residuals)), strict=True)
         self.members_ = {name: (*fits[name], weight) for name, weight in weights if weight.any()}
 
     def _predict(self, spectra: np.ndarray) -> np.ndarray:
-        scalers, members, weights = zip(*self.members_.values(), strict=True)
-        predictions = [
-            m.predict(scaler(spectra)) for scaler, m in zip(scalers, members, strict=True)
-        ]
-        return blended(np.array(weights), np.array(predictions))
+        members = self.members_.values()
+        return sum(weight * member.predict(chain(spectra)) for chain, member, weight in members)

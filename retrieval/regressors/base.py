@@ -11,11 +11,24 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fdiv.fitting import labelled_rows
-from retrieval.preprocessing.transforms import Scheme, SpectrumScaler, spread
-from retrieval.regressors.folds import grouped_folds
+from fdiv.splits import grouped_folds
+from fdiv.targets import StandardisedTargets
+from retrieval.axes import Axis
+from retrieval.preprocessing.schemes import RAW, Scheme
+from retrieval.preprocessing.steps import Chain
+from retrieval.regressors.folds import out_of_fold
 
-Advance = Callable[[float], None]
+Advance = Callable[[float], None]  # takes fractions of the work, which add up to 1
 Data = tuple[np.ndarray, np.ndarray, np.ndarray]  # spectra, (rows, targets) labels, groups
+
+
+def no_progress(fraction: float) -> None:
+    """An ``Advance`` that shows nothing."""
+
+
+def part_of(advance: Advance, size: float) -> Advance:
+    """For a task that is this fraction of the whole."""
+    return lambda fraction: advance(fraction * size)
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -41,10 +54,6 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Take the settings that ``retrieval.train`` uses on a table of this many rows."""
         return self
 
-    def transforms(self, scheme: Scheme) -> tuple[str, ...]:
-        """The names of those that a fit chooses among."""
-        return ("raw",) if self.chooses_transform and scheme.chosen else scheme.transforms
-
     def seeded(self, seed: int | None) -> Self:
         """Take a ``random_state``, if it has any use for one."""
         return self.set_params(random_state=seed) if "random_state" in self.get_params() else self
@@ -60,14 +69,15 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def cross_predict(self, data: Data, fold: np.ndarray) -> np.ndarray:
         """(rows, targets): each row's prediction by a fit to the other folds."""
         spectra, labels, groups = data
-        predictions = np.zeros_like(labels)
-        for number in np.unique(fold):
-            if (others := fold != number).any():
-                # A target with no label in them is filled, to keep the shape.
-                known = np.where(np.isnan(labels[others]).all(0), 0.0, labels[others])
-                fitted = clone(self).fit(spectra[others], known, groups[others])
-                predictions[~others] = fitted.predict(spectra[~others])
-        return predictions
+
+        def predict(_: int, held: np.ndarray) -> np.ndarray:
+            if held.all():
+                return np.zeros_like(labels)
+            # A target with no label in the other folds is filled, to keep the shape.
+            known = np.where(np.isnan(labels[~held]).all(0), 0.0, labels[~held])
+            return clone(self).fit(spectra[~held], known, groups[~held]).predict(spectra[held])
+
+        return out_of_fold(predict, fold)
 
     def cross_validate(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Each target's mean squared error out of fold, good enough to rank transforms by."""
@@ -77,28 +87,26 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return np.nanmean((predictions - data[1]) ** 2, axis=0)
 
     def fit_transformed(
-        self, transforms: Sequence[str], data: Data, advance: Advance
-    ) -> SpectrumScaler:
-        """Fit to the transform that cross-validates best on these same rows, and return it."""
+        self, scheme: Scheme, data: Data, advance: Advance, axis: Axis | None = None
+    ) -> Chain:
+        """Fit to the scheme's transform that cross-validates best on these rows, and return it."""
         spectra, labels, groups = data
-        scalers = [SpectrumScaler.fit(name, spectra) for name in transforms]
-        choosing = 0.5 if len(scalers) > 1 else 0.0
+        transforms = (RAW,) if self.chooses_transform and scheme.chosen else scheme.transforms
+        chains = [chain.fit(spectra, axis) for chain in transforms]
 
-        def error(scaler: SpectrumScaler) -> float:
-            errors = self.cross_validate(scaler(spectra), labels, groups)
-            advance(choosing / len(scalers))
+        def error(chain: Chain) -> float:
+            errors = self.cross_validate(chain(spectra, axis), labels, groups)
+            advance(0.5 / len(chains))
             return overall(errors)
 
-        best = min(scalers, key=error) if choosing else scalers[0]
-        self.fit_reporting(
-            best(spectra), labels, groups, lambda share: advance(share * (1 - choosing))
-        )
+        best, left = (min(chains, key=error), 0.5) if len(chains) > 1 else (chains[0], 1.0)
+        self.fit_reporting(best(spectra, axis), labels, groups, part_of(advance, left))
         return best
 
     def fit_reporting(
         self, X: np.ndarray, y: np.ndarray, groups: np.ndarray, advance: Advance
     ) -> Self:
-        """Fit, calling ``advance`` with shares of the work that add up to 1."""
+        """Fit, and report the progress."""
         self.fit(X, y, groups)
         advance(1.0)
         return self
@@ -112,7 +120,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self
 
 
-class StandardisingRegressor(Regressor):
+class StandardisingRegressor(StandardisedTargets, Regressor):
     """Checks its data and standardises the targets, leaving a subclass only the method itself."""
 
     stored: ClassVar[tuple[str, ...]] = ("n_features_in_", "target_mean_", "target_scale_")
@@ -130,16 +138,14 @@ class StandardisingRegressor(Regressor):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        learned = self._predict(validate_data(self, X, reset=False, dtype=float))
-        learned = learned.reshape(-1, *np.shape(self.target_mean_))
-        return learned * self.target_scale_ + self.target_mean_
+        spectra = validate_data(self, X, reset=False, dtype=float)
+        return self._restore_targets(self._predict(spectra))
 
     def _standardised(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> Data:
         self.check_parameters()
         spectra, labels, groups = labelled_rows(self, X, y, groups)
-        self.target_mean_, self.target_scale_ = np.nanmean(labels, 0), spread(labels)
-        labels = (labels - self.target_mean_) / np.where(self.target_scale_, self.target_scale_, 1)
-        return spectra, labels.reshape(len(labels), -1), groups
+        self._fit_targets(labels)
+        return spectra, self._standardise_targets(labels), groups
 
 
 def overall(errors: np.ndarray) -> float:
@@ -148,7 +154,7 @@ def overall(errors: np.ndarray) -> float:
 
 
 def sample_rows(labels: np.ndarray, most: int) -> np.ndarray:
-    """At most this many rows, in order, drawn so that each target has its share of labels."""
+    """At most this many rows, in order, drawn in turn from those with each target."""
     rank = np.random.default_rng(0).permutation(len(labels))
     turns = np.where(np.isnan(labels), np.inf, rank[:, None]).argsort(0).argsort(0)
     return np.sort(np.where(np.isnan(labels), np.inf, turns).min(1).argsort(kind="stable")[:most])

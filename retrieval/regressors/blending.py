@@ -22,12 +22,7 @@ def blend_weights(residuals: np.ndarray, start: int = 1) -> np.ndarray:
     return counts.T / _STEPS
 
 
-def blended(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """(rows, targets) from (models, targets) weights and (models, rows, targets) values."""
-    return np.einsum("mt,mrt->rt", weights, values)
-
-
-def shares(names: list[str], weights: np.ndarray, most: int = 3) -> str:
+def describe_blend(names: list[str], weights: np.ndarray, most: int = 3) -> str:
     """The heaviest names as text, with the weights of equal names added up."""
     totals = {name: weights[np.equal(names, name)].sum() for name in names}
     heaviest = sorted(totals, key=lambda name: -totals[name])[:most]

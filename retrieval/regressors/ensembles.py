@@ -1,12 +1,13 @@
 """Voting and stacking."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fdiv.splits import grouped_folds
 from retrieval.regressors.base import Data, Regressor, StandardisingRegressor
-from retrieval.regressors.folds import grouped_folds
 from retrieval.regressors.neighbours import KNN
 from retrieval.regressors.svm import SVM
 from retrieval.regressors.trees import DecisionTree, RandomForest
@@ -20,6 +21,7 @@ KINDS: dict[str, type[Regressor]] = {
 _STACKING_FOLDS = 5
 
 
+@dataclass(eq=False, repr=False)
 class Ensemble(StandardisingRegressor):
     """Blends its members' predictions. The blend is fitted apart, so they can be fitted elsewhere.
 
@@ -28,16 +30,11 @@ class Ensemble(StandardisingRegressor):
         random_state: seeds them, and any folds.
     """
 
-    members: ClassVar[tuple[str, ...]]
+    settings: Mapping[str, Mapping[str, Any]] | None = None
+    _: KW_ONLY
+    random_state: int | None = 0
 
-    def __init__(
-        self,
-        settings: Mapping[str, Mapping[str, Any]] | None = None,
-        *,
-        random_state: int | None = 0,
-    ) -> None:
-        self.settings = settings
-        self.random_state = random_state
+    members: ClassVar[tuple[str, ...]]
 
     def fit_blend(self, data: Data) -> None:
         """Learn whatever :meth:`blend` needs."""

@@ -1,98 +1,33 @@
-"""Finding replicates, and folds that keep them together."""
+"""Fitting and predicting fold by fold, and rows to stop a fit on."""
 
-import re
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from fdiv.splits import grouped_folds as grouped_folds
 from fdiv.splits import held_out_rows
-from retrieval.support.errors import InputError
-from retrieval.tables.channels import names_samples
-from retrieval.tables.table import Table, keys
-
-_GROUP_NAME = re.compile(r"(planet|sample|target)([ _-]?(id|name))?", re.IGNORECASE)
 
 
-class Grouping(NamedTuple):
-    """A group number for each row, and what joined rows into groups."""
+def out_of_fold(
+    predict: Callable[[int, np.ndarray], np.ndarray], fold: np.ndarray, tested: int | None = None
+) -> np.ndarray:
+    """Each row's result from a fit to the other folds, or NaN beyond the first ``tested`` folds.
 
-    groups: np.ndarray
-    reasons: tuple[str, ...]
-
-    def __str__(self) -> str:
-        if not self.reasons:
-            return "each row is its own group"
-        return f"{len(np.unique(self.groups))} groups, by {' and '.join(self.reasons)}"
-
-
-def group_rows(table: Table, targets: Sequence[str], group: str | None = None) -> Grouping:
-    """Join the rows that are, or may be, measurements of one thing.
-
-    Args:
-        table: the rows.
-        targets: the table's label columns to be learned.
-        group: a column to group by, or "none" for no grouping. By default rows are joined by a
-            planet, sample or target column, and by having several labels and all the same.
-            Identical spectra are joined in either case.
+    ``predict`` takes a fold's number and booleans for its rows, and gives those rows' results.
     """
-    if group is not None and group.casefold() == "none":
-        return Grouping(np.arange(len(table)), ())
-    if group is None:
-        names = [name for name in table.columns if _GROUP_NAME.fullmatch(name)]
-        names = [name for name in names if name not in map(table.column_name, targets)]
-    else:
-        names = [table.column_name(group)]
-    links = {}
-    for name in names:
-        values = keys(table.columns[table.column_name(name)])
-        links[f"the column '{name}'"] = _first_alike(pd.DataFrame(values), values != "")
-    links["identical spectra"] = _first_alike(pd.DataFrame(table.spectra + 0.0))
-    if group is None:
-        labels = _labels_to_compare(table, targets)
-        links["identical labels"] = _first_alike(labels, labels.notna().sum(axis=1).to_numpy() > 1)
-
-    rows = np.arange(len(table))
-    groups, reasons, edges = rows, [], []
-    for reason, first in links.items():
-        edges.append(first)
-        ends = (np.tile(rows, len(edges)), np.concatenate(edges))
-        graph = coo_array((np.ones(len(ends[0])), ends), shape=(len(rows), len(rows)))
-        count, joined = connected_components(graph, directed=False)
-        if count <= groups.max():
-            groups = joined
-            reasons.append(reason)
-    return Grouping(groups, tuple(reasons))
-
-
-def _labels_to_compare(table: Table, targets: Sequence[str]) -> pd.DataFrame:
-    """The targets; one alone proves nothing, so it is compared along with other measured values."""
-    labels = pd.DataFrame(table.labels(targets))
-    if len(targets) == 1:
-        target = labels[0]
-        tied = target.duplicated(keep=False) & target.notna()
-        for name in table.columns.columns.difference([table.column_name(targets[0])]):
-            with suppress(InputError):
-                other = pd.Series(table.labels([name])[:, 0])
-                # A shot or row number differs between all replicates, and must not part them.
-                agrees = pd.concat([target, other], axis=1)[tied].dropna().duplicated().any()
-                if agrees and not names_samples(name) and (other.dropna() % 1).any():
-                    labels[len(labels.columns)] = other
-    return labels
-
-
-def _first_alike(frame: pd.DataFrame, eligible: np.ndarray | bool = True) -> np.ndarray:
-    """For each eligible row the first row that equals it, and for the others themselves."""
-    hashes = pd.util.hash_pandas_object(frame, index=False).to_numpy()
-    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    return np.where(eligible, first[inverse], np.arange(len(frame)))
+    parts = {int(n): predict(int(n), fold == n) for n in np.unique(fold)[:tested]}
+    results = np.full((len(fold), *next(iter(parts.values())).shape[1:]), np.nan)
+    for number, part in parts.items():
+        results[fold == number] = part
+    return results
 
 
 def stopping_rows(groups: np.ndarray, labels: np.ndarray, seed: int | None) -> np.ndarray:
     """Booleans for whole groups to tune on: a seventh, falling to a twentieth in a large table."""
     return held_out_rows(groups, labels, 1 / np.clip(len(groups) // 300, 7, 20), seed)
+
+
+def __getattr__(name: str) -> object:
+    if name != "group_rows":
+        raise AttributeError(name)
+    return __import__("retrieval.calibration.replicates", fromlist=[name]).group_rows

@@ -1,19 +1,21 @@
 """The mean label of the nearest training spectra."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from retrieval.regressors.base import StandardisingRegressor, check_counts, label_patterns
 
 
+@dataclass(eq=False, repr=False)
 class KNN(StandardisingRegressor):
     """For each target, the mean over the ``n_neighbors`` nearest rows that have its label."""
+
+    n_neighbors: int = 6
 
     stored = (*StandardisingRegressor.stored, "spectra_", "labels_")
     folds = 10
     costly = False
-
-    def __init__(self, n_neighbors: int = 6) -> None:
-        self.n_neighbors = n_neighbors
 
     def check_parameters(self) -> None:
         check_counts(self, "n_neighbors")

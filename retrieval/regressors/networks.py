@@ -52,5 +52,5 @@ class MLP(fdiv.MLPRegressor, Regressor):
     def fit_reporting(
         self, X: np.ndarray, y: np.ndarray, groups: np.ndarray, advance: Advance
     ) -> Self:
-        share = 1 / self._recipe(round(len(X) * (1 - self.validation_fraction)))["epochs"]
-        return self.fit(X, y, groups, on_epoch=lambda *_: advance(share))
+        fraction = 1 / self._recipe(round(len(X) * (1 - self.validation_fraction)))["epochs"]
+        return self.fit(X, y, groups, on_epoch=lambda *_: advance(fraction))

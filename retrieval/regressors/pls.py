@@ -5,6 +5,7 @@ components. Here all of those are columns of one matrix iteration.
 """
 
 from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Self
 
@@ -14,13 +15,14 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fdiv.fitting import labelled_rows
-from retrieval.regressors.base import Regressor
-from retrieval.regressors.folds import grouped_folds
+from fdiv.splits import grouped_folds
+from retrieval.regressors.base import Regressor, check_counts
 
-# A direction with less than this share of the spectra's norm is beyond their numerical rank.
+# A direction with less than this fraction of the spectra's norm is beyond their numerical rank.
 _RANK_TOLERANCE = 1e-7
 
 
+@dataclass(eq=False, repr=False)
 class PLS(Regressor):
     """One PLS regression per target, on the rows that have its label. Features are not scaled.
 
@@ -36,22 +38,15 @@ class PLS(Regressor):
         intercept_: (targets,), or a scalar.
     """
 
+    n_components: int | None = None
+    _: KW_ONLY
+    max_components: int = 40
+    cv: int = 5
+    random_state: int | None = 0
+
     stored = ("n_features_in_", "n_components_", "coef_", "intercept_")
     folds = 10
     costly = False
-
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        max_components: int = 40,
-        cv: int = 5,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.max_components = max_components
-        self.cv = cv
-        self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Rows with one value of ``groups`` stay in one fold. A NaN label is missing."""
@@ -77,8 +72,7 @@ class PLS(Regressor):
         return validate_data(self, X, reset=False, dtype=float) @ self.coef_.T + self.intercept_
 
     def check_parameters(self) -> None:
-        if self.n_components is not None:
-            check_scalar(self.n_components, "n_components", Integral, min_val=1)
+        check_counts(self, "n_components")
         check_scalar(self.max_components, "max_components", Integral, min_val=1)
         check_scalar(self.cv, "cv", Integral, min_val=2, max_val=100)
 
@@ -126,17 +120,17 @@ def _components(
         residuals after it, for training rows and others alike.
     """
     mask = training.astype(float)
-    share = mask / np.maximum(mask.sum(1, keepdims=True), 1)
+    averaging = mask / np.maximum(mask.sum(1, keepdims=True), 1)
 
     def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.einsum("sn,sn->s", a, b)[:, None]
 
     residual = np.nan_to_num(y)
-    residual -= dot(residual, share)
+    residual -= dot(residual, averaging)
     smallest = _RANK_TOLERANCE * np.linalg.norm(x)
     weights = np.zeros((len(y), count, x.shape[1]))
     direction, score = np.zeros((len(y), x.shape[1])), np.zeros_like(residual)
-    alive = np.ones((len(y), 1), bool)
+    within_rank = np.ones((len(y), 1), bool)
     for used in range(count):
         weight = (residual * mask) @ x
         # Exact arithmetic would not need this; without it, late components repeat early ones.
@@ -145,13 +139,13 @@ def _components(
         length = np.sqrt(dot(weight, weight))
         weights[:, used] = weight = weight / np.where(length > 0, length, 1)
         projected = weight @ x.T
-        projected -= dot(projected, share)
+        projected -= dot(projected, averaging)
         overlap = dot(projected * mask, score)
         direction, score = weight - overlap * direction, projected - overlap * score
         trained = score * mask
         length = np.sqrt(dot(trained, score))
-        alive &= length > smallest
-        scaling = alive / np.where(alive, length, 1)
+        within_rank &= length > smallest
+        scaling = within_rank / np.where(within_rank, length, 1)
         direction *= scaling
         score *= scaling
         loading = dot(residual, trained) * scaling

@@ -1,5 +1,7 @@
 """The kernel exp(-gamma |a - b|^2): exactly, and as low-rank features for large tables."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -10,19 +12,25 @@ import numpy as np
 from jax import Array
 from sklearn.metrics.pairwise import euclidean_distances
 
-from retrieval.preprocessing.transforms import double_precision
-
 _VALUES_PER_PREDICTION = 2**20
 _BLOCK = 512
 _MOST_FEATURE_BYTES = 2**31
-# Directions with a smaller eigenvalue among the pivots are rounding.
+# An eigenvalue of the pivots' kernel matrix that is smaller than this is rounding error.
 _SMALLEST_EIGENVALUE = 1e-10
 
 product = partial(jnp.matmul, precision="highest")
 
 
+@contextmanager
+def double_precision() -> Iterator[None]:
+    """Let JAX use float64. A TPU only emulates it, so the CPU acts if JAX_PLATFORMS allows."""
+    on_cpu = jax.default_backend() == "tpu" and "cpu" in (jax.config.jax_platforms or "cpu")
+    with jax.enable_x64(True), jax.default_device("cpu" if on_cpu else None):
+        yield
+
+
 def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    # About a point of b, since the expansion of the square loses what is small beside an offset.
+    # Both are shifted to a point of b, since |a|^2 - 2 a.b + |b|^2 loses digits to a large offset.
     return euclidean_distances(a - b[0], b - b[0], squared=True)
 
 
@@ -71,28 +79,30 @@ class LowRank:
         width = min(_BLOCK, len(padded), max_rank)
         most = max(1, min(max_rank, _MOST_FEATURE_BYTES // (4 * len(padded))) // width)
         blocks: list[Array] = []
-        left, pivots, mixings = real.astype(float), [], []
+        diagonal, pivots, mixings = real.astype(float), [], []
         with double_precision():
             points = jnp.asarray(padded * gamma**0.5)
             for _ in range(most):
-                size = min(width, int(np.count_nonzero(left)))
-                drawn = random.choice(len(left), size, replace=False, p=left / left.sum())
+                size = min(width, int(np.count_nonzero(diagonal)))
+                drawn = random.choice(
+                    len(diagonal), size, replace=False, p=diagonal / diagonal.sum()
+                )
                 pivots.append(chosen := np.resize(drawn, width))
                 if not blocks:
                     first, mixing, explained = _whiten(_kernels(points, real, chosen), chosen, 0.0)
-                    block, after_first = first.astype(jnp.float32), left - np.asarray(explained)
+                    block, after_first = first.astype(jnp.float32), diagonal - np.asarray(explained)
                 else:
                     # What the first block leaves is small enough for float32 to hold it well.
-                    leftover = _beyond_first(points, real, first, chosen)
+                    leftover = _residual_kernels(points, real, first, chosen)
                     for earlier in blocks[1:]:
-                        leftover = _beyond(leftover, earlier, chosen)
+                        leftover = _subtract_block(leftover, earlier, chosen)
                     rounding = 1e-6 * after_first[chosen].max()
                     block, mixing, explained = _whiten(leftover, chosen, rounding)
                 blocks.append(block)
                 mixings.append(np.asarray(mixing, float))
-                left = left - np.asarray(explained)
-                left[left < _SMALLEST_EIGENVALUE] = 0
-                if min(left.sum(), np.asarray(explained).sum()) < tolerance * count:
+                diagonal = diagonal - np.asarray(explained)
+                diagonal[diagonal < _SMALLEST_EIGENVALUE] = 0
+                if min(diagonal.sum(), np.asarray(explained).sum()) < tolerance * count:
                     break
             every = np.concatenate(pivots)
             at_pivots = [np.asarray(block)[every] for block in (first, *blocks[1:])]
@@ -139,12 +149,13 @@ def _kernels(points: Array, real: Array, pivots: Array) -> Array:
 
 
 @jax.jit
-def _beyond_first(points: Array, real: Array, first: Array, pivots: Array) -> Array:
+def _residual_kernels(points: Array, real: Array, first: Array, pivots: Array) -> Array:
+    """The kernels to the pivots, less what the first block of features explains."""
     return (_kernels(points, real, pivots) - product(first, first[pivots].T)).astype(jnp.float32)
 
 
 @jax.jit(donate_argnums=0)
-def _beyond(leftover: Array, block: Array, pivots: Array) -> Array:
+def _subtract_block(leftover: Array, block: Array, pivots: Array) -> Array:
     return leftover - product(block, block[pivots].T)
 
 

@@ -1,5 +1,6 @@
 """Support vector regression with an RBF kernel: fast for all targets at once, and exact."""
 
+from dataclasses import dataclass, field
 from numbers import Real
 
 import numpy as np
@@ -23,13 +24,14 @@ _GAMMA_TIMES_VARIANCE = 0.028 * 52
 _RANK_TOLERANCE = 2e-4
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _SupportVectors(StandardisingRegressor):
-    C: float
-    epsilon: float
-    gamma: float | None
-    centres_: np.ndarray
-    coefficients_: np.ndarray
-    intercept_: np.ndarray
+    C: float = 500.0
+    epsilon: float = 0.1
+    gamma: float | None = None
+    centres_: np.ndarray = field(init=False)
+    coefficients_: np.ndarray = field(init=False)
+    intercept_: np.ndarray = field(init=False)
 
     stored = (*StandardisingRegressor.stored, "gamma_", "centres_", "coefficients_", "intercept_")
 
@@ -45,6 +47,7 @@ class _SupportVectors(StandardisingRegressor):
         return sums + self.intercept_
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SVM(_SupportVectors):
     r"""Minimises :math:`|w|^2 / 2 + C \sum_i \max(0, |y_i - w \phi(x_i) - b| - \epsilon)`.
 
@@ -56,7 +59,7 @@ class SVM(_SupportVectors):
         epsilon: the error that is free, in standard deviations of the target.
         gamma: the kernel's; by default 1.456 / (features * variance of all their values).
         max_rank: the most features. Fewer are used where they would take more than 2 GB.
-        tol: ADMM stops when a step changes no target's residuals or multipliers by this share.
+        tol: ADMM stops when a step changes no target's residuals or multipliers by this fraction.
         max_iter: or after this many steps.
         random_state: seeds the choice of centres.
 
@@ -64,24 +67,10 @@ class SVM(_SupportVectors):
         n_iter_: the steps taken.
     """
 
-    def __init__(
-        self,
-        *,
-        C: float = 500.0,
-        epsilon: float = 0.1,
-        gamma: float | None = None,
-        max_rank: int = 8192,
-        tol: float = 3e-3,
-        max_iter: int = 1000,
-        random_state: int | None = 0,
-    ) -> None:
-        self.C = C
-        self.epsilon = epsilon
-        self.gamma = gamma
-        self.max_rank = max_rank
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
+    max_rank: int = 8192
+    tol: float = 3e-3
+    max_iter: int = 1000
+    random_state: int | None = 0
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -113,13 +102,6 @@ class SVM(_SupportVectors):
 
 class ExactSVM(_SupportVectors):
     """scikit-learn's SVR for each target. See :class:`SVM`, which is far faster on large tables."""
-
-    def __init__(
-        self, *, C: float = 500.0, epsilon: float = 0.1, gamma: float | None = None
-    ) -> None:
-        self.C = C
-        self.epsilon = epsilon
-        self.gamma = gamma
 
     def brief(self) -> Regressor:
         return SVM(**self.get_params()).brief()

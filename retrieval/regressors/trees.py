@@ -1,6 +1,7 @@
 """A decision tree, a random forest and boosted trees, stored without their libraries' objects."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any
 
@@ -9,7 +10,7 @@ from joblib import Parallel, cpu_count, delayed
 from sklearn.base import clone
 from sklearn.utils import check_scalar
 
-from retrieval.preprocessing.transforms import spread
+from fdiv.targets import spread
 from retrieval.regressors.base import (
     Regressor,
     StandardisingRegressor,
@@ -38,11 +39,12 @@ class _Trees(StandardisingRegressor):
         return standard.clip(-1e30, 1e30).astype(np.float32)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _Forest(_Trees):
-    max_features: int | float
-    min_samples_leaf: int | None
-    min_samples_split: int | None
-    random_state: int | None
+    max_features: int | float = 0.56
+    min_samples_leaf: int | None = None
+    min_samples_split: int | None = None
+    random_state: int | None = 0
 
     def _grow(self, features: np.ndarray, labels: np.ndarray, **settings: Any) -> list[Any]:
         raise NotImplementedError
@@ -113,8 +115,8 @@ class DecisionTree(_Forest):
     """One tree with random thresholds, shared by the targets that have the same labelled rows.
 
     Args:
-        max_features: tried at each split, as a number or a share.
-        min_samples_leaf: by default 13, and below 48,000 rows less by the root of their share.
+        max_features: tried at each split, as a number or a fraction.
+        min_samples_leaf: by default 13, times the square root of rows / 48,000 if that is under 1.
         min_samples_split: likewise, from 48.
         random_state: seeds the splits.
     """
@@ -122,42 +124,19 @@ class DecisionTree(_Forest):
     folds = 10
     costly = False
 
-    def __init__(
-        self,
-        *,
-        max_features: int | float = 0.56,
-        min_samples_leaf: int | None = None,
-        min_samples_split: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.max_features = max_features
-        self.min_samples_leaf = min_samples_leaf
-        self.min_samples_split = min_samples_split
-        self.random_state = random_state
-
     def _grow(self, features: np.ndarray, labels: np.ndarray, **settings: Any) -> list[Any]:
         from sklearn.tree import DecisionTreeRegressor
 
         return [DecisionTreeRegressor(splitter="random", **settings).fit(features, labels)]
 
 
+@dataclass(eq=False, repr=False)
 class RandomForest(_Forest):
     """The mean of ``n_estimators`` trees on resampled rows. See :class:`DecisionTree`."""
 
-    def __init__(
-        self,
-        n_estimators: int = 115,
-        *,
-        max_features: int | float = 0.52,
-        min_samples_leaf: int | None = None,
-        min_samples_split: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.max_features = max_features
-        self.min_samples_leaf = min_samples_leaf
-        self.min_samples_split = min_samples_split
-        self.random_state = random_state
+    n_estimators: int = 115
+    _: KW_ONLY
+    max_features: int | float = 0.52
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -173,6 +152,7 @@ class RandomForest(_Forest):
         return forest.fit(features, labels).estimators_
 
 
+@dataclass(eq=False, repr=False)
 class XGB(_Trees):
     """An XGBoost model for each target, stopped by 5-15% of the training groups.
 
@@ -185,25 +165,16 @@ class XGB(_Trees):
         random_state: seeds the stopping rows.
     """
 
-    # Where a small table's few stopping rows halt a fit is a matter of luck.
-    averages_folds = True
+    n_estimators: int = 500
+    _: KW_ONLY
+    learning_rate: float = 0.1
+    max_depth: int = 6
+    early_stopping_rounds: int = 15
+    max_bin: int = 256
+    random_state: int | None = 0
 
-    def __init__(
-        self,
-        n_estimators: int = 500,
-        *,
-        learning_rate: float = 0.1,
-        max_depth: int = 6,
-        early_stopping_rounds: int = 15,
-        max_bin: int = 256,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.early_stopping_rounds = early_stopping_rounds
-        self.max_bin = max_bin
-        self.random_state = random_state
+    # A small table has few stopping rows, so its fits stop at quite different numbers of trees.
+    averages_folds = True
 
     def check_parameters(self) -> None:
         check_counts(self, "n_estimators", "max_depth", "early_stopping_rounds")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from retrieval.comparison.results import Cell, Comparison
-from retrieval.preprocessing.transforms import find_scheme
+from retrieval.preprocessing.schemes import find_scheme
 from retrieval.report.grid_figures import (
     correlation_figure,
     curve_figure,
@@ -34,7 +34,7 @@ def ranking_table(comparison: Comparison) -> pd.DataFrame:
 
 def write_report(comparison: Comparison, path: PathLike) -> None:
     """One HTML page with the ranking and every figure."""
-    write_page(path, "Comparison of models", sections(comparison))
+    write_page(path, "Comparison of models", sections(comparison), command="compare")
 
 
 def sections(comparison: Comparison) -> Iterator[Section]:
@@ -85,7 +85,9 @@ def range_sections(comparison: Comparison, unfolded: str | None) -> Iterator[Sec
     text = (
         "Bins hold equal numbers of rows; dots are the mean absolute error and bars its standard "
         "deviation. Bins of the predicted value say how far to trust a prediction."
-    ) + " A dashed line is a knee." * (not comparison.knees.columns.empty)
+    )
+    if not comparison.knees.columns.empty:
+        text += " A dashed line is a knee."
     for scheme in comparison.ranking["scheme"].unique():
         cells = [cell for cell in comparison.finished if cell.scheme == scheme]
         figures = [scatter_figure(comparison, cells)]

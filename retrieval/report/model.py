@@ -20,4 +20,4 @@ def write_model_report(model: Model, table: Table, path: PathLike) -> None:
         importance_section(effects, model.targets, model.used_axis, spectra.mean(0), "the model"),
         Section("Training", model.notes),
     ]
-    write_page(path, f"A model of {', '.join(model.targets)}", sections)
+    write_page(path, f"A model of {', '.join(model.targets)}", sections, command="train")

@@ -7,11 +7,11 @@ from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import scale
 
 import retrieval
+from fdiv.splits import grouped_folds
 from retrieval import Table, transit
 from retrieval.calibration.error_curves import error_curve, knee, spurious_correlation
 from retrieval.calibration.pipeline import Pipeline
 from retrieval.comparison.results import Cell
-from retrieval.regressors.folds import grouped_folds
 from retrieval.report.comparison import write_report
 
 TARGETS = ["temperature", "log_H2O"]
@@ -49,7 +49,8 @@ def test_the_papers_pls_is_least_squares_with_concentrations_floored(planets):
 
 
 def test_ensembles_reuse_their_members_and_predict_as_they_do_alone(planets, fitted):
-    few = {"rf": {"n_estimators": 10}}
+    leaves = {"min_samples_leaf": 8}  # smaller ones tie, and rounding then picks the split
+    few = {"rf": {"n_estimators": 10, **leaves}, "dt": leaves}
     found = retrieval.compare(
         planets, TARGETS, models="stack,vote,svm", schemes="NL", settings=few, group="none", folds=1
     )
@@ -59,7 +60,7 @@ def test_ensembles_reuse_their_members_and_predict_as_they_do_alone(planets, fit
     for name in ("vote", "stack"):
         alone = retrieval.regressor(name, settings=few).fit(x[~test], y[~test]).predict(x[test])
         result = found.results[name, "NL"]
-        assert (np.abs(result.predictions - alone).mean(0) < 0.04 * y.std(0)).all()
+        assert (np.abs(result.predictions - alone).mean(0) < 0.01 * y.std(0)).all()
         assert result.seconds > found.results["svm", "NL"].seconds
 
 
@@ -87,6 +88,17 @@ def test_an_interrupted_run_resumes_and_changed_inputs_do_not(
     for change in ({"seed": 1}, {"table": replace(planets, spectra=planets.spectra**2)}):
         run(**change)
         assert len(fitted) == 3
+
+
+def test_a_renamed_target_gets_its_own_floor_and_cells(fitted, tmp_path):
+    random = np.random.default_rng(0)
+    y = random.uniform(-0.1, 1, 60)
+    spectra = y[:, None] + random.normal(0, 0.05, (60, 5))
+    for name, is_floored in (("shift", False), ("CaO", True)):
+        table = Table.from_arrays(spectra, columns={name: y})
+        found = retrieval.compare(table, name, models="pls", schemes="raw", out=tmp_path)
+        assert (found.results["pls", "raw"].predictions.min() >= 0) == is_floored
+    assert len(fitted) == 10
 
 
 def test_replicates_stay_on_one_side_and_odd_names_reach_the_report(tmp_path):

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,7 +11,7 @@ from sklearn.svm import SVR
 
 from retrieval import regressor, transit
 from retrieval.regressors.kernel import leave_groups_out
-from retrieval.regressors.rbf import LowRank, kernel_sum
+from retrieval.regressors.rbf import LowRank, double_precision, kernel_sum
 
 
 @pytest.fixture(scope="module")
@@ -114,3 +115,17 @@ def test_a_derivative_is_chosen_where_baselines_wander():
     model = regressor("kernel").fit(x[:50], y[:50])
     assert "derivative" in model.describe(["y"])[0]
     assert model.score(x[50:], y[50:]) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("backend", "platforms", "device"),
+    [("gpu", "cuda", None), ("tpu", "tpu", None), ("tpu", "tpu,cpu", "cpu"), ("tpu", "", "cpu")],
+)
+def test_the_cpu_is_asked_for_only_on_a_tpu_and_where_allowed(
+    backend, platforms, device, monkeypatch
+):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    monkeypatch.setattr(type(jax.config), "jax_platforms", platforms)
+    with double_precision():
+        assert jax.config.jax_default_device == device
+        assert jax.config.jax_enable_x64

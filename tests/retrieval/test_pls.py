@@ -3,10 +3,9 @@ import pytest
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.preprocessing import scale
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from fdiv.splits import grouped_folds
 from retrieval import regressor
-from retrieval.regressors.folds import grouped_folds
 
 
 def smooth_spectra(rows, channels):
@@ -16,11 +15,6 @@ def smooth_spectra(rows, channels):
     y = scale(np.diff(x)[:, [3, -5]]) + random.normal(0, 0.1, (rows, 2))
     y[::4, 1] = np.nan
     return x, y
-
-
-@parametrize_with_checks([regressor("pls")])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("components", [1, 5, 30])

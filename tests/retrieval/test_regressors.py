@@ -4,19 +4,22 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor, StackingRegressor
 from sklearn.model_selection import PredefinedSplit
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import scale
 from sklearn.tree import DecisionTreeRegressor
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_regressors_train, parametrize_with_checks
 
 import retrieval
+from fdiv.splits import grouped_folds
 from retrieval import regressor
 from retrieval.calibration.scores import score
+from retrieval.regressors import REGRESSORS
 from retrieval.regressors.base import sample_rows
 from retrieval.regressors.blending import blend_weights
-from retrieval.regressors.folds import grouped_folds, stopping_rows
+from retrieval.regressors.folds import stopping_rows
 
 FEW_TREES = {"settings": {"rf": {"n_estimators": 5}}}
 QUICK = {
@@ -35,8 +38,15 @@ def curved(rows, seed=0):
     return x, np.column_stack([np.sin(x[:, 0]) + x[:, 1], x[:, 2] * x[:, 3]])
 
 
-@parametrize_with_checks([regressor(n, **QUICK[n]) for n in ("svm-exact", "knn", "rf", "xgb")])
+CHECKED = QUICK | {"pls": {}, "mlp": {"width": 32, "depth": 1}}
+
+
+# The CNN is checked in fdiv's tests. It takes fit and predict from there unchanged.
+@parametrize_with_checks([regressor(n, **CHECKED[n]) for n in REGRESSORS if n != "cnn"])
 def test_scikit_learn_checks(estimator, check):
+    if isinstance(estimator, REGRESSORS["mlp"]) and check.func is not check_regressors_train:
+        # Each number of features costs a compilation, and only that check needs a good fit.
+        estimator = clone(estimator).set_params(components=1, epochs=2)
     check(estimator)
 
 

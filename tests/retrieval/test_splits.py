@@ -3,8 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fdiv.splits import grouped_folds, held_out_rows
 from retrieval import Table
-from retrieval.regressors.folds import group_rows, grouped_folds
+from retrieval.calibration.replicates import group_rows
+from retrieval.regressors.folds import out_of_fold
 
 NAN = np.nan
 SPECTRA = np.random.default_rng(0).normal(size=(9, 4))[[0, 1, 2, 3, 4, 5, 6, 7, 1]]
@@ -47,3 +49,17 @@ def test_folds_keep_groups_whole_and_spread_a_rare_label(seed):
     assert all(len(set(fold[groups == group])) == 1 for group in range(50))
     assert np.bincount(fold).tolist() == [40] * 5
     assert np.bincount(fold[groups < 10]).tolist() == [8] * 5
+
+
+@given(st.integers(0, 10**6), st.floats(0.02, 0.9))
+def test_any_fraction_of_whole_groups_is_held_out(seed, fraction):
+    groups = np.random.default_rng(seed).permutation(300) % 100
+    aside = held_out_rows(groups, np.ones(300), fraction, seed)
+    assert not set(groups[aside]) & set(groups[~aside])
+    assert aside.mean() == pytest.approx(fraction, abs=0.011)
+
+
+def test_folds_that_are_not_tested_are_blank():
+    fold = np.array([2, 0, 1, 0])
+    found = out_of_fold(lambda number, held: 10 * number + np.flatnonzero(held), fold, tested=2)
+    np.testing.assert_array_equal(found, [NAN, 1, 12, 3])

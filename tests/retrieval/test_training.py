@@ -5,11 +5,12 @@ import pandas as pd
 import pytest
 
 import retrieval
+from fdiv.splits import grouped_folds
 from retrieval import InputError, Table
 from retrieval.calibration.pipeline import Pipeline
+from retrieval.calibration.replicates import group_rows
 from retrieval.calibration.scores import score
 from retrieval.libs.synthetic import OXIDES, synthetic_rocks
-from retrieval.regressors.folds import group_rows, grouped_folds
 
 TARGETS = ["SiO2", "CaO"]
 
@@ -60,9 +61,9 @@ def test_replicates_cannot_leak_into_the_held_out_errors():
 def test_no_fit_sees_the_rows_that_it_is_calibrated_on(rocks, monkeypatch):
     seen, fit, call, checked = {}, Pipeline.fit, Pipeline.__call__, []
 
-    def spy_on_fit(regressor, transforms, conversions, data, advance):
-        pipeline = fit(regressor, transforms, conversions, data, advance)
-        seen[pipeline] = {row.tobytes() for row in data[0]}
+    def spy_on_fit(regressor, scheme, standards, advance):
+        pipeline = fit(regressor, scheme, standards, advance)
+        seen[pipeline] = {row.tobytes() for row in standards.spectra}
         return pipeline
 
     def spy_on_call(pipeline, spectra):
@@ -81,7 +82,7 @@ def test_cross_validation_finds_the_transform_that_removes_gain_and_offset():
     shapes = random.normal(size=30) + y[:, None] * random.normal(0, 0.1, 30)
     spectra = shapes * random.lognormal(0, 1, (80, 1)) + random.normal(0, 5, (80, 1))
     model = retrieval.train(Table.from_arrays(spectra, columns={"y": y}), "y", model="pls")
-    assert model.pipelines[0].spectra.transform == "N"
+    assert model.pipelines[0].spectra.name == "N"
 
 
 def test_strange_spectra_are_flagged_and_ordinary_ones_are_not(pls, new_rocks):
@@ -200,7 +201,7 @@ def test_a_large_table_calibrates_a_costly_model_on_whole_groups_that_it_never_s
     sample = np.arange(10_500) // 10
     spectra = random.normal(size=(10_500, 3))
     table = Table.from_arrays(spectra, columns={"sample": sample, "y": spectra[:, 0]})
-    monkeypatch.setattr(Pipeline, "fit", lambda *given: seen.append(given[3][2]) or fit(*given))
+    monkeypatch.setattr(Pipeline, "fit", lambda *given: seen.append(given[2].groups) or fit(*given))
     model = retrieval.train(table, "y", model="rf", scheme="raw", settings={"n_estimators": 2})
     assert [len(groups) for groups in seen] == [8400, 8400]  # the model, and PLS beside it
     assert len(set(seen[0])) == 840

@@ -1,0 +1,60 @@
+"""Bringing the documents of older model files up to today's format."""
+
+from typing import Any
+
+import numpy as np
+
+from retrieval.preprocessing.filters import Derivative, SquareRoot
+from retrieval.preprocessing.scaling import UnitVariance
+from retrieval.preprocessing.schemes import SCHEMES
+from retrieval.support.checkpoints import Document
+
+
+def migrate(document: Document, version: int) -> None:
+    """Change a document of any format version, in place."""
+    if version < 2:  # There was one width for each target, and no upper limits.
+        none = np.full(len(document["targets"]), -np.inf)
+        flat = [np.array([[0.0], [1.0]])] * len(none)
+        document["intervals"] |= {"scales": flat, "knee": none, "least": none}
+    if version < 3:
+        document |= {"instrument": None, "totalled": ()}
+    if version < 4:
+        # The opacities were only a note, which those releases worded so.
+        parts = (note.partition("Opacities: ") for note in document["notes"])
+        document["opacities"] = [text for before, _, text in parts if not before]
+        for pipeline in document["pipelines"]:
+            pipeline["spectra"] = _chain(**pipeline["spectra"])
+            _move_scaling(pipeline["targets"], pipeline["fitted"])
+            _chain_members(document["name"], pipeline["fitted"])
+
+
+def _chain(transform: str, **state: Any) -> Document:
+    """A transform was a name, with the mean and scale of any features that it standardised."""
+    chain = SCHEMES[transform].transforms[0].document()
+    for step in chain["steps"]:
+        if step[0] == "Standardise":
+            step[1] = step[1] | state
+    return chain
+
+
+def _move_scaling(targets: Document, fitted: Document) -> None:
+    """Targets were standardised twice. The pipeline's scaling becomes part of the regressor's."""
+    mean, scale = targets.pop("mean"), targets.pop("scale")
+    offset, factor = (
+        ("intercept_", "coef_") if "coef_" in fitted else ("target_mean_", "target_scale_")
+    )
+    fitted[offset], fitted[factor] = fitted[offset] * scale + mean, (fitted[factor].T * scale).T
+
+
+def _chain_members(name: str, fitted: Document) -> None:
+    if name == "auto":
+        for kind, member in fitted["members_"].items():
+            member[0] = _chain(**member[0])
+            _chain_members(kind, member[2])
+    if name == "kernel":
+        for member in fitted["members_"]:
+            transform, root, order, window, standardised = member["view"]
+            view = SCHEMES[transform].transforms[0]
+            view = view.then(SquareRoot()) if root else view
+            view = view.then(Derivative(order, window)) if order else view
+            member["view"] = view.then(UnitVariance(standardised, member.pop("scale"))).document()
