@@ -124,20 +124,15 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write one file that holds everything needed to predict."""
-        document = {
-            "name": self.name,
-            "targets": self.targets,
-            "notes": self.notes,
+        parts = {
             "axis": asdict(self.axis),
             "errors": {name: column.to_numpy() for name, column in self.errors.items()},
             "intervals": asdict(self.intervals),
             "familiarity": asdict(self.familiarity),
             "pipelines": [pipeline.document() for pipeline in self.pipelines],
             "instrument": self.instrument and asdict(self.instrument),
-            "totalled": self.totalled,
-            "opacities": self.opacities,
         }
-        write_document(document, path)
+        write_document(vars(self) | parts, path)
 
     @classmethod
     def _from_document(cls, document: dict[str, Any], version: int) -> Self:

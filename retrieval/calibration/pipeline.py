@@ -17,8 +17,8 @@ from retrieval.regressors.base import Advance, Regressor, no_progress
 class Pipeline:
     """Maps (rows, channels) spectra on its axis to (rows, targets) labels."""
 
-    spectra: Chain
-    targets: TargetConversion
+    spectra: Any
+    targets: Any
     regressor: Regressor
     axis: Axis | None = None
 
@@ -26,9 +26,9 @@ class Pipeline:
     def fit(
         cls,
         regressor: Regressor,
-        scheme: Scheme,
-        standards: Standards,
-        advance: Advance = no_progress,
+        scheme: Scheme | Any,
+        standards: Standards | Any,
+        advance: Advance | Any = no_progress,
         *former: Any,
     ) -> Self:
         """Fit the regressor, with the transform that cross-validates best on these rows."""

@@ -11,11 +11,10 @@ from retrieval.preprocessing.steps import Step
 class SquareRoot(Step):
     """Evens out the noise of counts. Negative values give 0."""
 
+    description = "square root"
+
     def __call__(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
         return np.sqrt(spectra.clip(0))
-
-    def __str__(self) -> str:
-        return "square root"
 
 
 @dataclass(frozen=True)

@@ -29,41 +29,34 @@ def normalise(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 class Normalise(Step):
+    description = "each spectrum to zero mean and unit variance"
     ignores_gain = ignores_offset = True
 
     def __call__(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
         return normalise(spectra)[2]
 
-    def __str__(self) -> str:
-        return "each spectrum to zero mean and unit variance"
-
 
 class NormaliseWithMoments(Step):
+    description = "N, with each spectrum's mean and deviation"
+
     def __call__(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
         return spectra.__array_namespace__().concat(normalise(spectra), axis=1)
-
-    def __str__(self) -> str:
-        return "N, with each spectrum's mean and deviation"
 
     def axis_after(self, axis: Axis) -> Axis:
         return Axis(np.arange(2 + len(axis)))
 
 
 class DivideBySum(Step):
+    description = "each spectrum divided by its sum"
     ignores_gain = True
 
     def __call__(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
         return divide(spectra, spectra.sum(1, keepdims=True))
 
-    def __str__(self) -> str:
-        return "each spectrum divided by its sum"
-
 
 class DivideByLength(Step):
+    description = "each spectrum divided by its length"
     ignores_gain = True
 
     def __call__(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
         return divide(spectra, _length(spectra))
-
-    def __str__(self) -> str:
-        return "each spectrum divided by its length"

@@ -18,6 +18,7 @@ class Step:
     name of its class are all that a model file holds of it.
     """
 
+    description: ClassVar[str] = ""
     # Whether multiplying a spectrum by a number, or adding one to it, leaves the result the same.
     ignores_gain: ClassVar[bool] = False
     ignores_offset: ClassVar[bool] = False
@@ -32,7 +33,7 @@ class Step:
         raise NotImplementedError
 
     def __str__(self) -> str:
-        return type(self).__name__
+        return self.description or type(self).__name__
 
     def fit(self, spectra: np.ndarray, axis: Axis) -> Self:
         """A copy with whatever state it learns from the training spectra."""

@@ -109,4 +109,4 @@ class Auto(StandardisingRegressor):
 
     def _predict(self, spectra: np.ndarray) -> np.ndarray:
         members = self.members_.values()
-        return sum(weight * member.predict(chain(spectra)) for chain, member, weight in members)
+        return np.sum([w * member.predict(chain(spectra)) for chain, member, w in members], axis=0)

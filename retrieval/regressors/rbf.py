@@ -24,7 +24,9 @@ product = partial(jnp.matmul, precision="highest")
 @contextmanager
 def double_precision() -> Iterator[None]:
     """Let JAX use float64. A TPU only emulates it, so the CPU acts if JAX_PLATFORMS allows."""
-    on_cpu = jax.default_backend() == "tpu" and "cpu" in (jax.config.jax_platforms or "cpu")
+    on_cpu = jax.default_backend() == "tpu" and "cpu" in (
+        jax.config.values["jax_platforms"] or "cpu"
+    )
     with jax.enable_x64(True), jax.default_device("cpu" if on_cpu else None):
         yield
 

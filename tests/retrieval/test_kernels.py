@@ -125,7 +125,7 @@ def test_the_cpu_is_asked_for_only_on_a_tpu_and_where_allowed(
     backend, platforms, device, monkeypatch
 ):
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
-    monkeypatch.setattr(type(jax.config), "jax_platforms", platforms)
+    monkeypatch.setattr(type(jax.config), "values", {"jax_platforms": platforms})
     with double_precision():
         assert jax.config.jax_default_device == device
         assert jax.config.jax_enable_x64
