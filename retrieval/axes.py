@@ -1,5 +1,6 @@
 """Wavelength axes, and moving spectra from one to another."""
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -12,11 +13,11 @@ from retrieval.support.errors import InputError
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_NANOMETRES = {"Å": 0.1, "nm": 1.0, "µm": 1e3}
+LENGTHS = {"Å", "nm", "µm"}
 _SPELLINGS = {
-    "Å": ("å", "ang", "angstrom", "angstroms"),
-    "nm": ("nm", "nanometer", "nanometers", "nanometre", "nanometres"),
-    "µm": ("μm", "um", "micron", "microns", "micrometer", "micrometre"),
+    "Å": ("å", "ang", "angstrom"),
+    "nm": ("nm", "nanometer", "nanometre"),
+    "µm": ("μm", "um", "micron", "micrometer", "micrometre"),
     "cm-1": ("cm-1", "cm^-1", "1/cm", "cm⁻¹"),
     "eV": ("ev",),
     "keV": ("kev",),
@@ -29,7 +30,23 @@ _MUCH_FINER = 4.5
 
 def unit_named(text: str) -> str:
     """The usual symbol of the unit so spelled, or "" if it is not one."""
-    return _UNITS.get(text.casefold(), "")
+    return _UNITS.get(re.sub(r"(?<=\w{6})s$", "", text.casefold()), "")
+
+
+def unit_in(text: str) -> str:
+    """The unit that a name such as "Wavelength (nm)" states, or ""."""
+    return next(filter(None, map(unit_named, re.split(r"[\s_()\[\],;]+", text))), "")
+
+
+def convert(values: np.ndarray, unit: str, to: str) -> np.ndarray:
+    """Lengths, wavenumbers or photon energies in another such unit."""
+    unit, to = (name.replace("µ", "u").replace("Å", "angstrom") for name in (unit, to))
+    if unit == to:
+        return values
+    from astropy import units  # This takes a quarter of a second, which most commands are spared.
+
+    with np.errstate(divide="ignore"):
+        return np.asarray(units.Unit(unit).to(to, values, units.spectral()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +70,9 @@ class Axis:
         """The same channels in another unit. An unknown unit is taken to be the other."""
         if not (unit and self.unit) or unit == self.unit:
             return Axis(self.centres, unit or self.unit)
-        if not {unit, self.unit} <= _NANOMETRES.keys():
+        if not {unit, self.unit} <= LENGTHS:
             raise InputError(f"The spectra are in {self.unit} but the model is in {unit}.")
-        return Axis(self.centres * _NANOMETRES[self.unit] / _NANOMETRES[unit], unit)
+        return Axis(convert(self.centres, self.unit, unit), unit)
 
     def segments(self) -> list[slice]:
         """The runs of channels between gaps."""

@@ -20,7 +20,6 @@ from retrieval.support.progress import progress_bar
 from retrieval.tables import Table, read_table
 from retrieval.tables.formats import read_sheet
 from retrieval.tables.products import DUST_SHOTS
-from retrieval.tables.sheets import as_text
 
 COMPOSITIONS = "ccam_calibration_compositions.csv"
 LIBRARY = "libs_spectral_library_reference.csv"
@@ -62,10 +61,10 @@ def read_compositions(path: PathLike) -> pd.DataFrame:
     rows = pd.DataFrame({name: sheet.numbers(name) for name in sheet.header if is_oxide(name)})
     if not (oxides := list(rows)):
         raise InputError(f"{path} has no oxides, only {listing(sheet.header)}.")
-    rows.insert(0, "sample", as_text(sheet.cells(_NAMES[0])))
+    rows.insert(0, "sample", sheet.text(_NAMES[0]))
     by_column = []
     for column in filter(None, map(sheet.find, _NAMES)):
-        named = rows.assign(key=list(map(name_key, as_text(sheet.cells(column)))))
+        named = rows.assign(key=list(map(name_key, sheet.text(column))))
         distinct = named[named["key"] != ""].drop_duplicates(["key", *oxides])
         by_column.append(distinct.drop_duplicates("key", keep=False))
     return pd.concat(by_column).drop_duplicates("key").set_index("key")
@@ -141,12 +140,9 @@ def read_supercam(path: PathLike) -> Table:
         for batch in arrow_csv.open_csv(path, options, convert_options=converting):
             text = batch.select(list(others)).to_pandas().rename(columns=others)
             unshifted = pd.to_numeric(text.pop("shift"), errors="coerce") == 0
-            marks = (
-                text.pop("Remove_from_all") if "Remove_from_all" in text else text.iloc[:, 0][:0]
-            )
-            marked = (marks.str.strip().str.casefold() == "remove").reindex(
-                text.index, fill_value=False
-            )
+            marked = pd.Series(False, text.index)
+            if "Remove_from_all" in text:
+                marked = text.pop("Remove_from_all").str.strip().str.casefold() == "remove"
             kept, removed = (unshifted & ~marked).to_numpy(), removed + (unshifted & marked).sum()
             values = batch.select(channels).filter(pa.array(kept)).to_tensor(null_to_nan=True)
             spectra.append(np.asarray(values.to_numpy()))

@@ -14,7 +14,7 @@ from retrieval.support.errors import InputError
 from retrieval.support.files import HDF5_DAMAGE, check_readable, check_size
 from retrieval.support.names import listing
 from retrieval.tables.formats import read_sheet
-from retrieval.tables.sheets import Sheet, as_text
+from retrieval.tables.sheets import Sheet
 from retrieval.tables.table import Table, keys
 
 _SPECTRA = "SpectralData.hdf5"
@@ -104,7 +104,7 @@ def equilibrium_temperature(
 
 
 def _by_planet(frame: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
-    index = pd.Index(keys(pd.Series(as_text(sheet.cells("planet_ID")))))
+    index = pd.Index(keys(pd.Series(sheet.text("planet_ID"))))
     if index.has_duplicates:
         raise InputError(f"{sheet.source} lists planet {index[index.duplicated()][0]} twice.")
     return frame.set_axis(index)

@@ -3,15 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from retrieval.axes import unit_named
+from retrieval.axes import unit_in, unit_named
 from retrieval.support.errors import InputError
 from retrieval.support.names import plain
-from retrieval.tables.sheets import Sheet, as_text
+from retrieval.tables.sheets import Sheet
 
 FEWEST_CHANNELS = 3
 _CHANNEL = re.compile(
@@ -32,8 +31,11 @@ class Channels(NamedTuple):
 
     positions: np.ndarray
     centres: np.ndarray
-    prefix: str
-    unit: str
+    affixes: tuple[str, str]
+
+    @property
+    def unit(self) -> str:
+        return unit_in(" ".join(self.affixes))
 
     @property
     def ordered(self) -> bool:
@@ -45,36 +47,37 @@ class Channels(NamedTuple):
         """Whether they read 0, 1, 2 ... or 1, 2, 3 ..., as numbered samples do."""
         return self.centres[0] in (0, 1) and bool((np.diff(self.centres) == 1).all())
 
+    def includes(self, names: Sequence[str], labels: Sequence[str]) -> np.ndarray:
+        """Which of these names have the same affixes."""
+        return np.isin(np.arange(len(names)), list(_families(names, labels)[self.affixes]))
+
 
 def names_samples(name: str) -> bool:
     """Whether a column so named says which sample a row is."""
     return bool(_SAMPLE_NAME.fullmatch(name))
 
 
-def unit_in(text: str) -> str:
-    """The unit that a name such as "Wavelength (nm)" states, or ""."""
-    return next(filter(None, map(unit_named, re.split(r"[\s_()\[\],]+", text))), "")
-
-
-def find_channels(names: Sequence[str], labels: Sequence[str] = ()) -> list[Channels]:
-    """The largest set of names that are numbers with one prefix and unit; several if they tie."""
+def _families(names: Sequence[str], labels: Sequence[str]) -> dict[tuple[str, str], dict[int, str]]:
+    """For each prefix and suffix, the number in each name that has them, by its position."""
     excluded = set(map(plain, labels))
     families: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
     for position, name in enumerate(map(plain, names)):
         if name not in excluded and (match := _CHANNEL.fullmatch(_THOUSANDS.sub("", name))):
             prefix, suffix = (match[part].strip(" _()[]") for part in ("prefix", "suffix"))
             families[prefix, unit_named(suffix) or suffix][position] = match["number"]
+    return families
+
+
+def find_channels(names: Sequence[str], labels: Sequence[str] = ()) -> list[Channels]:
+    """The largest set of names that are numbers with one prefix and unit; several if they tie."""
+    families = _families(names, labels)
     most = max([FEWEST_CHANNELS, *map(len, families.values())])
-    largest = [affixes for affixes, members in families.items() if len(members) == most]
-    return [
-        Channels(
-            np.array(list(families[affixes])),
-            _centres(list(families[affixes].values())),
-            affixes[0],
-            unit_in(" ".join(affixes)),
-        )
-        for affixes in ([("", "")] if ("", "") in largest else largest)
+    largest = [
+        Channels(np.array(list(numbers)), _centres(list(numbers.values())), affixes)
+        for affixes, numbers in families.items()
+        if len(numbers) == most
     ]
+    return [channels for channels in largest if not any(channels.affixes)] or largest
 
 
 def _centres(numbers: list[str]) -> np.ndarray:
@@ -96,30 +99,25 @@ def _last_mark_decimal(numbers: list[str]) -> np.ndarray:
 
 
 def _roughness(centres: np.ndarray) -> float:
+    """The largest step's share of them all."""
     steps = np.abs(np.diff(centres))
     return float(steps.max() / (steps.sum() or 1))
 
 
-def axis_first(sheet: Sheet) -> Sheet:
-    """Move a column of wavelengths to the front, in place of any saved row numbers."""
+def axis_column(sheet: Sheet, labels: Sequence[str]) -> int | None:
+    """The column that the channels run down, or None if they run across the header."""
     named = [n for n, name in enumerate(sheet.header) if _AXIS_NAME.match(name)]
-    if len(named) != 1 or named == [0]:
-        return sheet
-    across = max((len(found.positions) for found in find_channels(sheet.header)), default=0)
-    down = find_channels(as_text(sheet.columns[named[0]]))
-    # Beside channels in the header, a column such as "energy" is a label.
-    if not (down and down[0].ordered) or (
-        across and (sheet.header[0] or across > len(sheet.lines))
-    ):
-        return sheet
-    order = named + [n for n, name in enumerate(sheet.header) if name and n != named[0]]
-    return replace(
-        sheet, header=[sheet.header[n] for n in order], columns=[sheet.columns[n] for n in order]
-    )
+    if len(named) == 1 and named != [0]:
+        across = max((len(found.positions) for found in find_channels(sheet.header)), default=0)
+        # Beside channels in the header, a column such as "energy" is a label.
+        if not across or (not sheet.header[0] and across <= len(sheet.lines)):
+            down = find_channels(sheet.text(named[0]))
+            if down and down[0].ordered:
+                return named[0]
+    return 0 if _first_column_is_axis(sheet, labels) else None
 
 
-def spectra_in_columns(sheet: Sheet, labels: Sequence[str]) -> bool:
-    """Whether the channels run down the first column, and not across the header."""
+def _first_column_is_axis(sheet: Sheet, labels: Sequence[str]) -> bool:
     corner = sheet.header[0]
     across = next(iter(find_channels(sheet.header, labels)), None)
     if across is not None and across.positions[0] == 0:
@@ -127,12 +125,12 @@ def spectra_in_columns(sheet: Sheet, labels: Sequence[str]) -> bool:
     names_axis = _AXIS_NAME.match(corner) or unit_named(corner.strip("()[]"))
     beside = across is not None and across.ordered and len(sheet.header) - len(across.positions) > 1
     if beside and not names_axis:
-        return False  # labels stand beside the channels, so the long first column need not be read
-    down = next(iter(find_channels(as_text(sheet.columns[0]), labels)), None)
+        return False  # Labels stand beside the channels, so the first column is one of them.
+    down = next(iter(find_channels(sheet.text(0), labels)), None)
     if names_axis:
-        # Unless it is a label, such as "energy", in front of the channels.
+        # It may still be a label, such as "energy", in front of the channels.
         return across is None or (down is not None and down.ordered and corner not in labels)
-    if down is None or not down.ordered or (down.prefix and not names_samples(corner)):
+    if down is None or not down.ordered or (down.affixes[0] and not names_samples(corner)):
         return False
     labelled = len(down.positions) < len(sheet.lines)
     if across is None or not across.ordered:

@@ -1,94 +1,189 @@
 """Finding the header and the table among titles, notes and empty rows."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from retrieval.support.errors import InputError
-from retrieval.support.names import plain
-from retrieval.tables.numbers import decimal_mark
-from retrieval.tables.sheets import TEXT, Sheet, as_text
-from retrieval.tables.table import MOST_CHANNELS
+from retrieval.tables.columns import words
+from retrieval.tables.numbers import MISSING, NUMBER, TEXT, decimal_mark
+from retrieval.tables.sheets import Sheet
+from retrieval.tables.text import Rows, find_separator, parse_columns, split_rows
+
+_MOST_TITLE_ROWS = 50
+# A comment fills a line, follows a number or is a remark in words. "visit #1" is none.
+_COMMENT = re.compile(rf"(?m)^\s*?#.*|((?<![^\s,;|]){NUMBER}) *#.*|[ \t]# +[^\d\n].*")
 
 
-def sheet_from_rows(rows: pa.Array, source: str, names: Sequence[str]) -> Sheet | None:
-    """From lists of text. A row with one of ``names`` is preferred as the header."""
-    cells = pc.utf8_trim_whitespace(rows.flatten())
-    starts = np.array(rows.offsets)
-    del rows  # as large as the file
-    lengths = np.diff(starts)
-    # With room for labels beside the channels, whose exact number is checked later.
-    if lengths.max(initial=0) > 2 * MOST_CHANNELS:
-        raise InputError(
-            f"{source} has a row of {lengths.max():,} cells, and the limit is {MOST_CHANNELS:,} "
-            "channels."
-        )
-    is_blank = pc.equal(cells, "").to_numpy(zero_copy_only=False)
-    filled = lengths - np.diff(np.searchsorted(np.flatnonzero(is_blank), starts))
-
-    def row(index: int | np.integer) -> list[str]:
-        return cells[starts[index] : starts[index + 1]].to_pylist()
+def named_sheet(
+    blocks: Iterator[str], source: str, separator: str, names: Sequence[str]
+) -> Sheet | None:
+    """The table under a header, which is a row with one of ``names`` or else the first wide one."""
+    lines = next(blocks, "").split("\n")
+    # Of the comments on top, only the last can be a header, as numpy.savetxt writes it.
+    if comments := next((n for n, line in enumerate(lines) if not re.match("#[ A-Za-z]", line)), 0):
+        lines[:comments] = [""] * (comments - 1) + [lines[comments - 1][1:]]
+    wanted = set(map(words, names))
+    separator = separator or find_separator(lines)
+    if separator == "," and _is_lone_column(lines, wanted):
+        separator = ";"
+    rows = split_rows("\n".join(lines), separator, source)
+    filled = rows.count(pc.not_equal(rows.cells, ""))
 
     def has_a_name(index: np.integer) -> bool:
-        own = cells[starts[index] : starts[index + 1]]
-        words = own.filter(pc.match_substring_regex(own, r"[^\d.,eE+-]|^[eE]"))
-        return not wanted.isdisjoint(map(plain, words.to_pylist()))
+        texts = rows.row(index).filter(pc.match_substring_regex(rows.row(index), r"\pL\pL|^\pL"))
+        return not wanted.isdisjoint(map(words, texts.to_pylist()))
 
-    candidates, wanted = np.flatnonzero(filled >= 2), set(map(plain, names))
-    naming = list(filter(has_a_name, np.flatnonzero(filled)[:50])) if wanted else []
+    naming = list(filter(has_a_name, np.flatnonzero(filled)[:_MOST_TITLE_ROWS])) if wanted else []
     if naming and filled[naming[-1]] == 1:
         # In a lone column an empty row is a missing label.
-        body = np.arange(naming[-1], np.flatnonzero(filled)[-1] + 1)
-        column = [bool(cell) for cell in row(body[0])].index(True)
-        if not any(any(row(i)[:column] + row(i)[column + 1 :]) for i in body):
-            name, *values = ("".join(row(index)) for index in body)
-            return Sheet(source, [name], [pa.array(values, TEXT)], body[1:] + 1, None)
-        filled[body[0]] = 2  # the other column has no name, as when pandas or R saves row names
-        candidates = np.flatnonzero(filled >= 2)
-    if len(candidates) < 2:
+        body = np.arange(naming[-1] + 1, np.flatnonzero(filled)[-1] + 1)
+        header = rows.row(naming[-1]).to_pylist()
+        lone = rows.column(header.index(max(header)), body)
+        if filled[body].sum() == len(lone.filter(pc.not_equal(lone, ""))):
+            return Sheet(source, [max(header)], [lone], body + 1, None)
+        filled[naming[-1]] = 2  # The other column is nameless, as when R saves row names.
+    if len(wide := np.flatnonzero(filled >= 2)) < 2:
         return None
     # Titles and notes above the header are much narrower than the table.
-    usual = np.median(filled[candidates[-20:]][len(candidates[-20:]) // 2 :])
-    top = next(index for index in candidates if filled[index] >= min(usual - 1, 0.8 * usual))
+    usual = np.median(filled[wide[max(len(wide) // 2, len(wide) - 10) :]])
+    top = next(index for index in wide if filled[index] >= min(usual - 1, 0.8 * usual))
     top = next((index for index in naming if filled[index] > 1), top)
-    if set(row(top)) <= {"", "meta", "comp", "wvl"} and top < candidates[-1]:
-        top = candidates[candidates > top][0]  # PyHAT puts each column's kind above its name
-    header = row(top)
-
-    body = np.flatnonzero(filled[top + 1 :]) + top + 1
-    last = candidates[-1]
-    # Notes below the table come after an empty row or behind a '#'.
-    if (below := np.flatnonzero(filled[last:] == 0)).size:
-        body = body[body < last + below[0]]
-    leads = cells.take(starts[body])
-    comment = pc.starts_with(leads, "#").to_numpy(zero_copy_only=False) & (filled[body] < usual / 2)
-    # Files pasted together repeat their header.
-    like_header = body[pc.equal(leads, header[0]).to_numpy(zero_copy_only=False)]
-    body = np.setdiff1d(body[~comment], [index for index in like_header if row(index) == header])
-    if not len(body):
+    if set(rows.row(top).to_pylist()) <= {"", "meta", "comp", "wvl"} and top < wide[-1]:
+        top = wide[wide > top][0]  # PyHAT puts each column's kind above its name.
+    written = header = rows.row(top).to_pylist()
+    if not len(body := _body(rows, top + 1, written, usual)):
         return None
-    if (filled[body] == len(header) + 1).any() and (lengths[body] == len(header) + 1).all():
-        header = ["", *header]  # R leaves out the name of its row names
-    for index in body[lengths[body] > len(header)]:
-        if any(row(index)[len(header) :]):
-            raise InputError(
-                f"{source}, row {index + 1}: {lengths[index]} cells under a header of "
-                f"{len(header)}. Put quotes around cells that contain the separator."
-            )
-    while not header[-1]:
-        header.pop()
+    if (filled[body] == len(header) + 1).any() and (rows.lengths[body] == len(header) + 1).all():
+        header = ["", *header]  # R leaves out the name of its row names.
+    sheet, kept = _sheet(rows, body, header, source)
+    length, rows_above = int(np.median(rows.lengths[body])), len(filled)
 
-    firsts, sizes = starts[body], lengths[body]
-    columns = [
-        cells.take(pa.array(firsts + n, mask=n >= sizes)).fill_null("") for n in range(len(header))
-    ]
-    kept = [n for n, name in enumerate(header) if name or any(as_text(columns[n]))]
-    return Sheet(
-        source,
-        [header[n] for n in kept],
-        [columns[n] for n in kept],
-        body + 1,
-        decimal_mark(cells[starts[body[0]] :]),
+    def later_blocks(numeric: Sequence[int]) -> Iterator[Sheet]:
+        floats, above = {kept[n] for n in numeric} - {0}, rows_above
+        types = [pa.float64() if n in floats else TEXT for n in range(length)]
+        for text in blocks:
+            if columns := _plain_block(text, separator, types, header, sheet.mark):
+                count = len(columns[0])
+                lines = above + 1 + np.arange(count)
+                yield replace(sheet, columns=[columns[n] for n in kept], lines=lines)
+            else:
+                rows = split_rows(text, separator, source)
+                body, count = _body(rows, 0, written, usual), len(rows.lengths)
+                _refuse_long_rows(rows, body, len(header), source, above)
+                columns = [rows.column(n, body) for n in kept]
+                yield replace(sheet, columns=columns, lines=above + 1 + body)
+            above += count
+
+    return replace(sheet, later_blocks=later_blocks)
+
+
+def _is_lone_column(lines: list[str], wanted: set[str]) -> bool:
+    """Whether a wanted name stands alone above plain numbers, whose commas are then decimal."""
+    heads = enumerate(lines[:_MOST_TITLE_ROWS] if wanted else [])
+    tops = [n for n, line in heads if "," not in line and words(line) in wanted]
+    return bool(tops) and all(
+        "," not in line or re.fullmatch(NUMBER, line.strip()) for line in lines[tops[-1] + 1 :]
     )
+
+
+def _body(rows: Rows, first: int | np.integer, header: list[str], usual: float) -> np.ndarray:
+    """The rows of data from ``first`` on. They usually have this many filled cells."""
+    filled = rows.count(pc.not_equal(rows.cells, ""))
+    body = np.flatnonzero(filled[first:]) + first
+    # Notes below the table come after an empty row, or behind a '#'.
+    last = np.flatnonzero(filled >= 2).max(initial=0)
+    if (empty := np.flatnonzero(filled[last:] == 0)).size:
+        body = body[body < last + empty[0]]
+    leads = rows.column(0, body)
+    comment = np.array(pc.starts_with(leads, "#")) & (filled[body] < usual / 2)
+    # Files that were pasted together repeat their header.
+    suspects = body[np.array(pc.equal(leads, header[0]))]
+    return np.setdiff1d(body[~comment], [n for n in suspects if rows.row(n).to_pylist() == header])
+
+
+def _plain_block(
+    text: str, separator: str, types: list[pa.DataType], header: list[str], mark: str | None
+) -> list[pa.Array] | None:
+    """Nearly all of a large file is even rows of plain numbers, which Arrow converts at once."""
+    with suppress(pa.ArrowInvalid):
+        columns = parse_columns(text, separator, types, mark or ".")
+        columns = [pc.utf8_trim_whitespace(c) if c.type == TEXT else c for c in columns]
+        repeats_header = pc.any(pc.equal(columns[0], header[0])).as_py()
+        if len(columns) == len(header) and not repeats_header:
+            return columns
+    return None
+
+
+def _sheet(rows: Rows, body: np.ndarray, header: list[str], source: str) -> tuple[Sheet, list[int]]:
+    """These rows as a sheet, and the positions of its columns: those with a name or a value."""
+    _refuse_long_rows(rows, body, len(header), source)
+    columns = [rows.column(n, body) for n in range(len(header))]
+    kept = [n for n, name in enumerate(header) if name or pc.max(columns[n]).as_py()]
+    mark = decimal_mark(rows.cells[rows.offsets[body[0]] : rows.offsets[body[-1] + 1]])
+    return Sheet(
+        source, [header[n] for n in kept], [columns[n] for n in kept], body + 1, mark
+    ), kept
+
+
+def _refuse_long_rows(
+    rows: Rows, body: np.ndarray, width: int, source: str, above: int = 0
+) -> None:
+    for index in body[rows.lengths[body] > width]:
+        if any(rows.row(index)[width:].to_pylist()):
+            raise InputError(
+                f"{source}, row {above + index + 1}: {len(rows.row(index))} cells under a header "
+                f"of {width}. Put quotes around cells that contain the separator."
+            )
+
+
+def numeric_sheet(
+    blocks: Iterator[str], source: str, separator: str, is_header: Callable[[list[str]], bool]
+) -> Sheet | None:
+    """The rows of numbers, under the nearest line above them that ``is_header`` accepts, if any."""
+    text = "".join(blocks)
+    bare = _COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
+    data = [line for line in bare.split("\n") if re.search(r"\d", line)]
+    found = find_separator(data)
+    # Tabs part cells, of which some may be empty, unless they only pad as spaces do.
+    is_padded = found == "\t" and re.search(r"\d +-?\d", "\n".join(data[-5:]))
+    if not separator and (found == " " or is_padded):
+        separator, bare = " ", re.sub(r"(?m)^ +| +$", "", bare.replace("\t", " "))
+    rows = split_rows(bare, separator or found, source)
+    is_number = pc.match_substring_regex(rows.cells, f"^{NUMBER}%?$")
+    numbers, filled = rows.count(is_number), rows.count(pc.not_equal(rows.cells, ""))
+    known = rows.count(pc.invert(pc.is_in(pc.utf8_lower(rows.cells), pa.array(MISSING))))
+    if not (is_data := numbers >= np.maximum(1, known / 2)).any():
+        return None
+    # A title may hold a number or two, but is narrower than the table or starts with a word.
+    width = int(np.median(rows.lengths[is_data]) + 0.5)
+    is_whole = np.array(is_number)[rows.offsets[:-1]] & (filled >= np.median(filled[is_data]))
+    is_whole |= numbers >= min(np.median(numbers[is_data]), 3)
+    first, last = np.flatnonzero(is_data & is_whole)[0], np.flatnonzero(is_data)[-1]
+    # Between those, two numbers make a row of data with a slip in it, which must be reported.
+    body = first + np.flatnonzero((is_data | (numbers >= 2))[first : last + 1])
+    for index in body[(rows.lengths[body] < width) & (numbers[body] > 1)]:
+        raise InputError(
+            f"{source}, row {index + 1}: {len(rows.row(index))} cells where others have {width}."
+        )
+    sheet, kept = _sheet(rows, body, [""] * width, source)
+    remarks = text.split("\n", first)[:first]
+    choices = (names for line in reversed(remarks) for names in _splittings(line))
+    fitting = (names for names in choices if len(names) in (width, len(kept)))
+    header = next(filter(is_header, fitting), sheet.header)
+    header = [header[n] for n in kept] if len(header) == width else header
+    return replace(sheet, header=header, remarks="\n".join(remarks))
+
+
+def _splittings(line: str) -> Iterator[list[str]]:
+    """A header in a comment seldom has the separator of the rows under it."""
+    line = re.sub(r"(?i)^[#! ]*((format|columns?)\s*:)? *", "", line).rstrip(" ")
+    for separator in (",", ";", "\t", r"\|", r"\s{2,}", r"\s+(?![(\[]\S{1,10}[)\]](\s|$))", r"\s+"):
+        names = [name.strip(' "') for name in re.sub(separator, "\0", line).split("\0")]
+        yield names
+        yield [name for name in names if name]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from retrieval.support.errors import InputError
-from retrieval.support.names import find_name, listing, plain
+from retrieval.support.names import listing, snake_case
 from retrieval.tables.channels import names_samples
 from retrieval.tables.sheets import Sheet
 from retrieval.tables.table import Table, keys
@@ -16,16 +16,16 @@ from retrieval.tables.table import Table, keys
 def join_labels(table: Table, sheet: Sheet, targets: Sequence[str]) -> Table:
     """Add a sheet's columns to a table, by sample name or, if the sheet has none, in order."""
     labels = pd.DataFrame({n: cells.to_pandas() for n, cells in enumerate(sheet.columns)})
-    wanted = {plain(target) for target in targets}
+    wanted = {snake_case(target) for target in targets}
     for n, name in enumerate(sheet.header):
-        if plain(name) in wanted:
+        if snake_case(name) in wanted:
             # Parsed here, where this file's own decimal mark and row numbers are known.
             labels[n] = sheet.numbers(name)
     labels.columns = pd.Index(sheet.header)
-    own = {plain(name) for name in table.columns}
+    own = {snake_case(name) for name in table.columns}
     for target in targets:
-        if plain(target) not in own:
-            find_name(target, sheet.header, f"column of {sheet.source}")
+        if snake_case(target) not in own:
+            sheet.position(target)
 
     if (pair := _key_columns(table, labels, wanted)) is not None:
         rows = _match(keys(pair[0]), pair[1], labels, wanted, sheet.source)
@@ -42,9 +42,9 @@ def join_labels(table: Table, sheet: Sheet, targets: Sequence[str]) -> Table:
         )
     joined = labels.reindex(rows).set_axis(table.columns.index)
     # The labels file wins for the targets, and the spectra's file for all else.
-    replaced = wanted & {plain(name) for name in sheet.header}
-    kept = table.columns.loc[:, [plain(name) not in replaced for name in table.columns]]
-    added = joined.loc[:, [plain(name) not in own - replaced for name in joined]]
+    replaced = wanted & {snake_case(name) for name in sheet.header}
+    kept = table.columns.loc[:, [snake_case(name) not in replaced for name in table.columns]]
+    added = joined.loc[:, [snake_case(name) not in own - replaced for name in joined]]
     return replace(table, columns=pd.concat([kept, added], axis=1), notes=(*table.notes, note))
 
 
@@ -52,13 +52,13 @@ def _key_columns(
     table: Table, labels: pd.DataFrame, targets: set[str]
 ) -> tuple[pd.Series, pd.Series] | None:
     """The columns of the spectra and of the labels that name the samples, if both have one."""
-    ours = [column for name, column in table.columns.items() if plain(name) not in targets]
-    theirs = [column for name, column in labels.items() if plain(name) not in targets]
+    ours = [column for name, column in table.columns.items() if snake_case(name) not in targets]
+    theirs = [column for name, column in labels.items() if snake_case(name) not in targets]
     samples = [column for _, column in table.sample_columns().items()]
     named = [column for column in theirs if names_samples(column.name)]
-    if not named and plain(labels.columns[0]) not in targets:
+    if not named and snake_case(labels.columns[0]) not in targets:
         named = [labels.iloc[:, 0]]
-    pairs = [(a, b) for a in ours for b in named if plain(a.name) == plain(b.name)]
+    pairs = [(a, b) for a in ours for b in named if snake_case(a.name) == snake_case(b.name)]
     # A nameless column is usually a saved row number, which says nothing about the sample.
     pairs = [pair for pair in pairs if pair[0].name] or [(a, b) for a in samples for b in named]
     pairs = [(a, b) for a, b in pairs if a.name and b.name] or pairs
@@ -93,7 +93,7 @@ def _match(
     offered = keys(names)
     if np.array_equal(wanted, offered):
         return np.arange(len(wanted))
-    values = labels.loc[:, [not targets or plain(name) in targets for name in labels]]
+    values = labels.loc[:, [not targets or snake_case(name) in targets for name in labels]]
     distinct = ~values.set_index(offered).reset_index(names="").duplicated().to_numpy()
     rows = np.flatnonzero(distinct & np.isin(offered, wanted) & (offered != ""))
     index = pd.Index(offered[rows])

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from retrieval.axes import unit_in
 from retrieval.support.errors import InputError
 from retrieval.support.files import check_readable
 from retrieval.support.names import listing, plain
-from retrieval.tables.channels import unit_in
 from retrieval.tables.table import Table
 
 _SPECTRA = ("spectra", "x", "intensity", "intensities", "flux", "depth")

@@ -1,6 +1,7 @@
 """Numbers as people write them: either decimal mark, thousands separators, blanks."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -8,13 +9,16 @@ import pyarrow.compute as pc
 
 from retrieval.support.errors import InputError
 
+TEXT = pa.large_string()
 MISSING = ("", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "-", "--", "\u2013", "\u2014")
 _EXPONENT = r"([eE][+-]?\d+)?"
+NUMBER = rf"[+-]?(\d+[.,]?\d*|[.,]\d+){_EXPONENT}"
 _PLAIN = rf"^[+-]?(\d+\.?\d*|\.\d+){_EXPONENT}$"
 _OTHER_MARK = {".": ",", ",": "."}
 
 
 def _grouped(mark: str) -> str:
+    """The pattern of an integer with this mark between its thousands."""
     return rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+"
 
 
@@ -24,6 +28,7 @@ def _count(cells: pa.Array, pattern: str) -> int:
 
 def decimal_mark(cells: pa.Array) -> str | None:
     """The decimal mark that the cells prove. None if they disagree, or all are like 1,234."""
+    # An odd step visits more of the columns.
     cells = cells[:: max(1, len(cells) // 20_000) | 1]
     proofs = {
         mark: _count(cells, rf"([+-]?\d*|{_grouped(other)})[{mark}]\d+{_EXPONENT} ?%?")
@@ -43,12 +48,10 @@ def to_numbers(cells: pa.Array, mark: str | None, place: Callable[[int], str]) -
         mark: the file's decimal mark, for cells that don't prove their own.
         place: says where the cell with an index is, for errors.
     """
-    if mark != "," or not pa.types.is_large_string(cells.type):
-        try:
+    if mark != "," or cells.type != TEXT:
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return _finite(cells.cast(pa.float64(), safe=False), place)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            pass
-    cells = cells.cast(pa.large_string())
+    cells = cells.cast(TEXT)
     text = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), None, cells)
     mark = decimal_mark(text) or mark
     if mark is None:

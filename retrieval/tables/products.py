@@ -14,7 +14,6 @@ from retrieval.tables.table import Table
 
 # The first shots clear away dust. Both teams drop this many.
 DUST_SHOTS = 5
-FITS = (".fits", ".fit")
 _SHOT = re.compile(r"shot[ _]?(\d+)", re.IGNORECASE)
 _LARGEST_FITS_BYTES = 200 * 10**6
 
@@ -28,9 +27,11 @@ def is_ccs(sheet: Sheet) -> bool:
 def read_ccs(sheet: Sheet, dust_shots: int) -> Table:
     """A ChemCam product of cleaned, calibrated spectra, whose channels are rows."""
     numbered = {int(m[1]): name for name in sheet.header if (m := _SHOT.fullmatch(name))}
-    shots = np.array([sheet.numbers(numbered[number]) for number in sorted(numbered)])
     wave = next((name for name in sheet.header if "wave" in name.casefold()), "wave")
-    return _averaged(shots, sheet.numbers(wave), dust_shots, sheet.source, {})
+    positions = list(map(sheet.position, [wave, *(numbered[n] for n in sorted(numbered))]))
+    blocks = [sheet, *sheet.later_blocks(positions)]
+    values = np.concatenate([block.matrix(positions) for block in blocks]).T.copy()
+    return _averaged(values[1:], values[0], dust_shots, sheet.source, {})
 
 
 def read_fits(path: Path, dust_shots: int) -> Table:

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from retrieval.axes import Axis
 from retrieval.support.errors import InputError
-from retrieval.support.names import find_name, plain
+from retrieval.support.names import plain
 from retrieval.tables.channels import FEWEST_CHANNELS, names_samples
+from retrieval.tables.columns import find_column
 from retrieval.tables.numbers import MISSING, to_numbers
 from retrieval.tables.sheets import as_cells, as_text
 
@@ -104,7 +105,7 @@ class Table:
 
     def column_name(self, name: str) -> str:
         """The table's own spelling of a column's name."""
-        return find_name(name, list(self.columns), f"column of {self.source}")
+        return str(self.columns.columns[find_column(list(self.columns), name, self.source)])
 
     def labels(self, names: Sequence[str]) -> np.ndarray:
         """(rows, len(names)) numbers, with NaN where a label is missing."""

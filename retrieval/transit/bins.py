@@ -5,15 +5,18 @@ import re
 import numpy as np
 import pandas as pd
 
-from retrieval.axes import Axis, Bins
+from retrieval.axes import LENGTHS, Axis, Bins, convert, unit_in
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
 from retrieval.support.names import listing
-from retrieval.tables.channels import FEWEST_CHANNELS, unit_in
+from retrieval.tables.channels import FEWEST_CHANNELS
+from retrieval.tables.columns import role_of, words
 from retrieval.tables.formats import read_sheet
 from retrieval.tables.sheets import Sheet
 
 MOST_BINS = 20_000
+WAVELENGTH_NAMES = ("wavelength", "wave", "wl", "lambda", "centre", "center")
+_MAYBE_WIDTH = r"(?i)width|size|delta|fwhm|^d_?[wl]|^(wave|wl|lambda).*(err|unc)"
 
 
 def _ariel() -> Bins:
@@ -40,37 +43,21 @@ def bins_of(axis: Axis) -> Bins:
     return ARIEL[nearest] if is_ariel else Bins.from_centres(centres)
 
 
-_WAVE = r"(wave(length)?|wl|wvl|lambda|bin)"
-_HEADER_NAMES = [
-    name + unit
-    for name in ("wavelength", "wave", "wl", "lambda", "centre", "center")
-    for unit in ("", "_um", "_nm", " (um)", " (µm)", " (nm)")
-]
-_MAYBE_WIDTH = r"width|size|delta|fwhm|^d_?[wl]|^(wave|wl|lambda).*(err|unc)"
-_ROLES = {
-    "centre": rf"(central )?{_WAVE}|({_WAVE} )?cent(re|er)",
-    "width": rf"({_WAVE} )?(full )?width",
-    "half width": rf"({_WAVE} )?half ?width",
-    "low": rf"({_WAVE} )?(low(er)?|min|start)( edge)?",
-    "high": rf"({_WAVE} )?(high|upper|max|end)( edge)?",
-}
-
-
 def read_bins(source: pd.DataFrame | PathLike) -> Bins:
     """Bins from the columns ``wavelength`` and perhaps ``width``, or ``low`` and ``high``.
 
     A width is a full one, unless its column is ``half_width``. Values are in µm unless the names
     say nm or Å.
     """
-    sheet = read_sheet(source, _HEADER_NAMES)
+    sheet = read_sheet(source, WAVELENGTH_NAMES)
     if len(sheet.lines) > MOST_BINS or len(sheet.lines) < FEWEST_CHANNELS:
         raise InputError(f"{sheet.source} must have {FEWEST_CHANNELS} to {MOST_BINS:,} bins.")
     found = _columns(sheet)
     if "low" in found and "high" in found:
         centres, widths = (found["low"] + found["high"]) / 2, found["high"] - found["low"]
-    elif "centre" in found:
-        centres = found["centre"]
-        widths = 2 * found["half width"] if "half width" in found else found.get("width")
+    elif "wavelength" in found:
+        centres, widths = found["wavelength"], found.get("full_width", found.get("width"))
+        widths = 2 * found["half_width"] if "half_width" in found else widths
     else:
         raise InputError(
             f"{sheet.source} needs a header with 'wavelength' and 'width', or with 'low' and "
@@ -88,19 +75,19 @@ def read_bins(source: pd.DataFrame | PathLike) -> Bins:
 
 def _columns(sheet: Sheet) -> dict[str, np.ndarray]:
     """The values in µm for each role that a column plays."""
-    names = {}
-    for name in sheet.header:
-        words = [word for word in re.split(r"[\s_()\[\]-]+", name.casefold()) if not unit_in(word)]
-        for role, pattern in _ROLES.items():
-            if re.fullmatch(pattern, " ".join(words).strip()):
-                names[role] = name
-    unread = [name for name in sheet.header if re.search(_MAYBE_WIDTH, name, re.IGNORECASE)]
-    if unread and names.keys() == {"centre"} and unread != [names["centre"]]:
+    names, unread = {}, []
+    for name in filter(words, sheet.header):
+        # Here a bare "low" or "centre" can only be a bin's. A "delta" may be half a width or all.
+        role = "wavelength" if words(name) == "bin" else role_of(name) or role_of(f"bin {name}")
+        if role and ("width" not in role or "width" in name.casefold()):
+            names[role] = name
+        elif role or re.search(_MAYBE_WIDTH, name):
+            unread.append(name)
+    if unread and names.keys() == {"wavelength"}:
         raise InputError(f"{sheet.source}: rename '{unread[-1]}' to width or half_width, as it is.")
-    common = unit_in(" ".join(names.values()))
-    if common and common not in ("Å", "nm", "µm"):
-        raise InputError(f"{sheet.source} is in {common}. Give the bins in µm, nm or Å.")
+    if (unit := unit_in(" ".join(names.values())) or "µm") not in LENGTHS:
+        raise InputError(f"{sheet.source} is in {unit}. Give the bins in µm, nm or Å.")
     return {
-        role: Axis(sheet.numbers(name), unit_in(name) or common).in_unit("µm").centres
+        role: convert(sheet.numbers(name), unit_in(name) or unit, "µm")
         for role, name in names.items()
     }

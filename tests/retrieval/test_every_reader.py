@@ -104,6 +104,8 @@ def european(frame):
 
 SAVED = {
     "Windows": lambda frame: "\ufeff" + text(frame, lineterminator="\r\n"),
+    "Windows code page": lambda frame: european(frame).encode("cp1252"),
+    "Unicode text": lambda frame: text(frame, sep="\t", lineterminator="\r\n").encode("utf-16"),
     "old Mac": lambda frame: text(frame, lineterminator="\r"),
     "decimal commas": european,
     "tabs": lambda frame: text(frame, sep="\t"),
@@ -145,6 +147,26 @@ def read(tmp_path):
         return np.concatenate([np.ravel(part) for part in reader(tmp_path / name)])
 
     return read
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    {
+        "spectra in rows": [DEPTHS, MICRONS],
+        "spectra in columns": [DEPTHS, MICRONS],
+        "ChemCam product": [DEPTHS[5:].mean(0), 200 * MICRONS],
+        "labels": [SPECTRA["CaO"]],
+        "planets": [PLANETS.iloc[:, 1:]],
+        "bins": [MICRONS - 0.125, MICRONS + 0.125],
+        "observation": [OBSERVED],
+        "survey by planet": [OBSERVED, [0.94, 0.35, 1.25]],
+        "survey by point": [OBSERVED, [0.94, 0.35, 1.25]],
+        "correction": [DEPTHS[0], MICRONS],
+    }.items(),
+)
+def test_clean_text_gives_the_values_that_were_written(read, kind, expected):
+    frame, reader = READERS[kind]
+    np.testing.assert_allclose(read(reader, text(frame)), np.hstack(list(map(np.ravel, expected))))
 
 
 def faults(read, reader, contents, name="file.csv"):

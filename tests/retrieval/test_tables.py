@@ -133,7 +133,8 @@ def test_the_axis_is_told_from_numbered_samples_and_labels(saved, text, centres)
     [
         ("", "is empty"),
         (HEADER, "has no table"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("utf-16-le"), "is not text"),
+        (b"\x89PNG\x8d\x81", "is not text"),
         ("a,b,c\n1,2,3\n", "has no spectra"),
         (CLEAN.replace("6.25", "six"), r"row 3, column '900': 'six' is not a number"),
         (CLEAN.replace("6.25", ""), "row 3: channel 900 has no value"),

@@ -7,27 +7,15 @@ import numpy as np
 
 from retrieval.support.errors import InputError
 from retrieval.support.names import find_name, listing, split_names
+from retrieval.tables.columns import BIN_ROLES, ERROR, role_of, words
 
-_WAVE = r"(wave(len(gth)?)?s?|wav|wl|wlen|wlgrid|wv|wvl|lambda|lam|λ|centralwavelng)"
-_ERROR = r"(e|err|unc|uncertainty|uncertainties|sig|sigma|std|noise|sd)"
 _BELOW, _ABOVE = r"(neg|minus|low(er)?|lo|down|m|2)", r"(pos|plus|upp(er)?|up|high|hi|p|1)"
-_WIDTH = r"(width|wdth|wid|size|bandwidth|bins?|delta|d|dwave|dwl|dlambda|binwidth|binsize)"
 _RATIO = r"(?<![a-z])(r_?p(lanet)?[ _/]*r_?(s(tar)?|\*)|rp(?![a-z])|ror|radius[ _]ratio)|ratror"
 _SQUARED = r"\)?\s*(\^|\*\*)\s*2|²|(rs|rp|ror)_?(2|sq)"
-_UNIT_WORDS = r"ppm|ppt|percent|pct|um|μm|microns?|micromet\w+|nm|nanomet\w+|angstroms?|å|aa|mm"
 _EMISSION = r"(?i)eclip[sd]|emission|day[ _-]?side|bri(ghtness)?_?temp|f_?p\W*f_?[s*]|\bfp(\b|_)"
 _FLUX_UNIT = r"(?i)jy\b|\berg|\bw\W*m\b|\bw\W*m\W?-?2"
 
-# Tried in order, on a name's words without its units.
-_PATTERNS = {
-    "wavelength": rf"((central|cent(re|er)|mean|mid) )?{_WAVE}( (cent(re|er)|mid|mean|cen))?"
-    r"|bin cent(re|er)",
-    "low": rf"({_WAVE}|bin) ?(low(er)?|lo|min|start|blue)( edge)?|(low(er)?|min) {_WAVE}",
-    "high": rf"({_WAVE}|bin) ?(high|hi|upper|max|end|stop|red)( edge)?|(upper|max) {_WAVE}",
-    "half_width": rf"({_WAVE} )?(bin )?(half ?(bin )?width|hwidth|half bin)"
-    rf"|{_WAVE} ?{_ERROR}|{_ERROR} {_WAVE}|x err",
-    "full_width": rf"({_WAVE} )?(bin )?full ?width",
-    "width": rf"({_WAVE} )?(bin )?{_WIDTH}( {_WAVE})?",
+_PATTERNS = BIN_ROLES | {
     "instrument": r"instrument( name)?|instrname|inst|offset group|dataset",
     "order": r"(spectral )?order|detector",
     "flag": r"quality|ignore|flag|mask|bad|pl trandeplim",
@@ -55,34 +43,25 @@ def measure_in(text: str) -> str:
     return "depth" if re.search(_SQUARED, lower) else "ratio"
 
 
-def _words(name: str) -> str:
-    """A name in lower case, without its units, its radius ratio or any punctuation."""
-    text = re.sub(r"\[.*\]", " ", name).casefold()
-    text = re.sub(rf"\(?({_RATIO})({_SQUARED})?", " depth ", re.sub(r"(?<=rs)_?(2|sq)", "", text))
-    text = re.sub(r"\(.*\)|1[ _-]?(?=sigma)", " ", text).strip()
-    text = re.sub(r"-$", " minus", re.sub(r"\+$", " plus", text))
-    words = re.findall(r"[^\W_]+", re.sub(r"err(ors?|s)?", " err ", text))
-    return " ".join(word for word in words if not re.fullmatch(_UNIT_WORDS, word))
-
-
 def _role(name: str) -> tuple[str, str]:
     """A name's role, and for a depth or its error whether it says "depth", "ratio" or neither."""
-    words, measure = _words(name), measure_in(name)
-    if re.fullmatch(rf"(pl )?({_DEPTH}|flux(?= |$))( depth| value)?", words) and words != "d":
-        known = words.split()[0] != "flux" or measure
+    measure = measure_in(name)
+    # A radius ratio has punctuation of its own, so it becomes a word before the name is split.
+    bare = re.sub(r"\[.*\]|(?<=rs)_?(2|sq)", "", name.casefold())
+    text = words(re.sub(rf"\(?({_RATIO})({_SQUARED})?", " depth ", bare))
+    if re.fullmatch(rf"(pl )?({_DEPTH}|flux(?= |$))( depth| value)?", text) and text != "d":
+        known = text.split()[0] != "flux" or measure
         return ("depth", measure or "depth") if known else ("skip", "")
-    for role, pattern in _PATTERNS.items():
-        if re.fullmatch(pattern, words):
-            return role, ""
-    rest, count = re.subn(rf"\b{_ERROR}\b", "", words)
+    if role := role_of(text, _PATTERNS):
+        return role, ""
+    rest, is_error = re.subn(rf"\b{ERROR}\b", "", text)
     rest, below = re.subn(rf"\b{_BELOW}\b", "", rest)
     rest, above = re.subn(rf"\b{_ABOVE}\b", "", rest)
+    rest = " ".join(rest.split())
     # What is left must name a depth, or nothing: a radius or a date has errors too.
-    if count and re.fullmatch(
-        rf"({_DEPTH}|y|tran(sit)?|flux)?( depth)?", rest := " ".join(rest.split())
-    ):
+    if is_error and re.fullmatch(rf"({_DEPTH}|y|tran(sit)?|flux)?( depth)?", rest):
         role = "error_low" if below else "error_high" if above else "error"
-        return role, measure or "depth" * bool(rest)
+        return role, measure or ("depth" if rest else "")
     return "skip", ""
 
 

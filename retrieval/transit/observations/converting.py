@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from retrieval.axes import Bins
+from retrieval.axes import Bins, convert
 from retrieval.support.errors import InputError
 from retrieval.support.names import find_name
 from retrieval.transit.observations import units
@@ -30,21 +30,21 @@ def convert_wavelengths(
     unit = units.wavelength_unit(
         rows["wavelength"].to_numpy(), options.wavelength_unit or stated, source
     )
-    wavelength = rows["wavelength"].to_numpy() * units.MICRONS[unit]
+    wavelength = convert(rows["wavelength"].to_numpy(), unit, "um")
     series = rows.groupby(["instrument", "order"]).ngroup().to_numpy()
     role = next((role for role in ("full_width", "half_width", "width") if role in rows), None)
     width, how = np.full(len(rows), np.nan), "no widths"
     if "low" in rows and "high" in rows:
-        width, how = (rows["high"] - rows["low"]).abs().to_numpy() * units.MICRONS[unit], "edges"
+        width, how = convert(np.abs((rows["high"] - rows["low"]).to_numpy()), unit, "um"), "edges"
     elif role and (rows[role].abs() > 0).any():
         own = "" if options.wavelength_unit else units.wavelength_unit_in(names[role])
-        width = rows[role].abs().to_numpy() * units.MICRONS.get(own, units.MICRONS[unit])
+        width = convert(np.abs(rows[role].to_numpy()), own or unit, "um")
         name = names[role].casefold()
         if options.widths:
             kind = find_name(options.widths, list(units.WIDTHS), "kind of width")
         elif role != "width" and (options.columns or not re.search("err|unc", name)):
             kind = role.removesuffix("_width")
-        elif name == "width_um":  # our own
+        elif name == "width_um":  # 'retrieval show' writes this.
             kind = "full"
         else:
             is_eureka = "_value" in names.get("depth", names.get("ratio", ""))
@@ -62,12 +62,9 @@ def convert_wavelengths(
         reach = np.where(bins.widths > 0, bins.widths, usual)
         width[lacking & (series == number)] = reach[place][lacking[series == number]]
     rows["wavelength"], rows["width"] = wavelength, width
-    filled = (
-        ", so bins meet halfway"
-        if lacking.all()
-        else f", {lacking.sum()} filled in" * int(lacking.any())
-    )
-    return f"Wavelengths in {unit}, {how}{filled}."
+    if lacking.any():
+        how += ", so bins meet halfway" if lacking.all() else f", {lacking.sum()} filled in"
+    return f"Wavelengths in {unit}, {how}."
 
 
 def convert_depths(
@@ -82,8 +79,10 @@ def convert_depths(
     name = names.get("depth", "")
     stated = options.depth_unit or ("ratio" if "ratio" in names else units.depth_unit_in(name))
     if not stated and name.casefold().startswith("pl_trandep"):
-        stated = "percent"  # the Exoplanet Archive's, which its CSV does not state
-    hint = units.depth_unit_in(remarks) or "ratio" * (measure_in(remarks) == "ratio" and not name)
+        stated = "percent"  # The Exoplanet Archive's CSV does not state its unit.
+    hint = units.depth_unit_in(remarks)
+    if not (hint or name) and measure_in(remarks) == "ratio":
+        hint = "ratio"
     values = rows["depth"].to_numpy()
     unit = units.depth_unit(values, stated, expected, source, could_be_ratio=not name, hint=hint)
     rows["depth"] = units.as_fraction(values, unit)
@@ -94,6 +93,5 @@ def convert_depths(
         rows["error"] *= units.DEPTHS[own if own and not options.depth_unit else unit]
     reason = "" if stated else " (from the radii)" if expected else " (assumed, from their size)"
     spelled = {"ratio": "as Rp/Rs", "fraction": "as fractions"}.get(unit, f"in {unit}")
-    return (
-        f"Depths {spelled}{reason}" + "; two-sided errors averaged" * ("error" not in names) + "."
-    )
+    averaged = "" if "error" in names else "; two-sided errors averaged"
+    return f"Depths {spelled}{reason}{averaged}."

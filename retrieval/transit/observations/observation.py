@@ -148,8 +148,10 @@ class Observation:
         mean = _normalised(lengths) @ _normalised(sources[observed])
         partly = (coverage < 0.9).sum()
         note = f"Rebinned {len(self)} points to {len(bins)} bins, conserving flux."
-        note += f" {partly} of the bins are only partly observed." if partly else ""
-        note += " No offset between instruments was fitted." * (len(self.instruments) > 1)
+        if partly:
+            note += f" {partly} of the bins are only partly observed."
+        if len(self.instruments) > 1:
+            note += " No offset between instruments was fitted."
         values = mean @ self.depth, np.sqrt(mean**2 @ self.error**2)
         result = self.from_arrays(bins.centres, bins.widths, *values, " + ".join(self.instruments))
         return replace(result, notes=(*self.notes, note))

@@ -13,12 +13,12 @@ import pandas as pd
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
 from retrieval.support.names import listing
-from retrieval.tables.numbers import MISSING, to_numbers
-from retrieval.tables.sheets import Sheet, as_text
+from retrieval.tables.numbers import MISSING
+from retrieval.tables.sheets import Sheet
 from retrieval.transit.forward.atmosphere import radius_ratio
 from retrieval.transit.observations import columns as kinds
 from retrieval.transit.observations.converting import Options, convert_depths, convert_wavelengths
-from retrieval.transit.observations.files import Columns, read_columns
+from retrieval.transit.observations.files import read_columns
 from retrieval.transit.observations.observation import Observation
 from retrieval.transit.observations.screening import check_values, usable_rows, without_failed_fits
 
@@ -76,7 +76,7 @@ def read_observation(
             stem = f"{stem}_{len(frames) + 1}" if stem in taken else stem
             several = frame["instrument"].nunique() > 1
             frame["instrument"] = stem + "_" + frame["instrument"] if several else stem
-        elif frame["instrument"].str.fullmatch(r"[\d.]*").any():  # a bare number names nothing
+        elif frame["instrument"].str.fullmatch(r"[\d.]*").any():  # A bare number is no name.
             frame["instrument"] = stem + "_" + frame["instrument"]
         frames.append(frame.assign(file=stem))
         notes += said
@@ -107,15 +107,15 @@ def expected_depth(star_radius: float | None, planet_radius: float | None) -> fl
 def is_observation(path: Path) -> bool:
     """Whether a file is one spectrum with errors, as opposed to a table of spectra."""
     with suppress(InputError):
-        file = read_columns(path)
-        if any(header := file.sheet.header):
+        sheet = read_columns(path)
+        if any(header := sheet.header):
             named = kinds.is_complete(kinds.roles_by_name(header))
             return named or (
                 kinds.names_a_spectrum(header) and kinds.says_emission(" ".join(header))
             )
         # A table's header of names would have been passed over as a remark.
-        if all(line.strip()[:1] in "#" for line in file.remarks.splitlines()):
-            return bool(_roles(file, ""))
+        if all(line.strip()[:1] in "#" for line in sheet.remarks.splitlines()):
+            return bool(_roles(sheet, ""))
     return False
 
 
@@ -127,22 +127,15 @@ def _per_file(name: str, value: Choice, count: int) -> list[str]:
     return ["" if v.casefold() == "auto" else v for v in values] * (count // len(values))
 
 
-def _numbers(sheet: Sheet, column: int) -> np.ndarray:
-    name = sheet.header[column] or f"column {column + 1}"
-    return to_numbers(sheet.columns[column], sheet.mark, lambda row: f"{sheet.place(row)}, {name}")
-
-
-def _roles(file: Columns, given: str) -> dict[str, int]:
-    sheet, remarks = file
+def _roles(sheet: Sheet, given: str) -> dict[str, int]:
     if given:
         return kinds.roles_as_given(given, len(sheet.columns), sheet.source)
-    texts = [pd.Series(as_text(column)).str.casefold() for column in sheet.columns]
+    texts = [pd.Series(sheet.text(n)).str.casefold() for n in range(len(sheet.columns))]
     named = kinds.roles_by_name(sheet.header, [text.isin(MISSING).all() for text in texts])
     header = " ".join(sheet.header)
     # Remarks on a transit may mention an eclipse in passing.
-    if kinds.says_emission(
-        header if re.search("(?i)transit|transm", header + remarks) else header + remarks
-    ):
+    described = header + sheet.remarks
+    if kinds.says_emission(header if re.search("(?i)transit|transm", described) else described):
         raise InputError(
             f"{sheet.source} is an emission spectrum, going by its header, and only transits are "
             "modelled. If it is of a transit after all, say what it holds with --columns."
@@ -162,29 +155,26 @@ def _roles(file: Columns, given: str) -> dict[str, int]:
     numeric = [n for n, text in enumerate(texts) if text.str.match(r"[-+.,]*\d").mean() > 0.5]
     # Beyond a column of text come labels, and a first column of 0, 1, 2 ... is row numbers.
     numeric = [n for place, n in enumerate(numeric) if n == numeric[0] + place]
-    values = {n: _numbers(sheet, n) for n in numeric}
+    values = {n: sheet.numbers(n) for n in numeric}
     if len(values) > 3 and (np.diff(values[numeric[0]]) == 1).all() and values[numeric[0]][0] < 2:
         del values[numeric[0]]
     return kinds.roles_by_value(values, sheet.source)
 
 
 def _interpret(
-    file: Columns, options: Options, expected: float | None
+    sheet: Sheet, options: Options, expected: float | None
 ) -> tuple[pd.DataFrame, list[str]]:
     """A file's usable points in the product's units, and what to say about them."""
-    sheet, roles = file.sheet, _roles(file, options.columns)
+    roles = _roles(sheet, options.columns)
     names = {role: sheet.header[number] for role, number in roles.items()}
     for role in names.keys() & {"depth", "error", "error_low"}:
-        names[role] += " [%]" * any(
-            cell.endswith("%") for cell in as_text(sheet.columns[roles[role]])
-        )
+        if any(cell.endswith("%") for cell in sheet.text(roles[role])):
+            names[role] += " [%]"
     text = ("instrument", "order", "flag")
-    rows = pd.DataFrame(
-        {
-            role: as_text(sheet.columns[number]) if role in text else _numbers(sheet, number)
-            for role, number in roles.items()
-        }
-    ).rename(columns={"ratio": "depth"})
+    values = {
+        role: sheet.text(n) if role in text else sheet.numbers(n) for role, n in roles.items()
+    }
+    rows = pd.DataFrame(values).rename(columns={"ratio": "depth"})
     if "wavelength" not in rows:
         rows["wavelength"] = (rows["low"] + rows["high"]) / 2
     if "error" not in rows:
@@ -192,7 +182,7 @@ def _interpret(
     rows = rows.assign(**{role: "" for role in text if role not in rows})
     rows, dropped = usable_rows(rows, sheet)
     said = [convert_wavelengths(rows, names, options, sheet.source)]
-    said += [convert_depths(rows, names, file.remarks, options, expected, sheet.source)]
+    said += [convert_depths(rows, names, sheet.remarks, options, expected, sheet.source)]
     check_values(rows, sheet)
     rows, odd = without_failed_fits(rows)
     layout = "" if any(sheet.header) else f", with the columns {', '.join(roles)}"

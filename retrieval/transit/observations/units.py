@@ -4,17 +4,24 @@ import re
 
 import numpy as np
 
-from retrieval.axes import unit_named
+from retrieval.axes import convert, unit_in
 from retrieval.support.errors import InputError
 from retrieval.support.names import find_name
 
-MICRONS = {"um": 1.0, "nm": 1e-3, "angstrom": 1e-4, "mm": 1e3, "m": 1e6}
+WAVELENGTHS = ("um", "nm", "angstrom", "mm", "m")
 DEPTHS = {"fraction": 1.0, "percent": 1e-2, "ppt": 1e-3, "ppm": 1e-6, "ratio": np.nan}
 WIDTHS = {"full": 1.0, "half": 2.0}
 
-_OBSERVABLE = 0.1, 50.0  # µm
+_OBSERVABLE, _USUAL = (0.1, 50.0), (0.2, 30.0)  # µm
 _DEPTH_TOLERANCE = 2.0
-_SAID = {
+# Transits block up to 10%. Small numbers are fractions in every retrieval code's files.
+_USUAL_DEPTHS = {
+    "fraction": (0, 0.1),
+    "percent": (0.05, 10),
+    "ppm": (10, 1e5),
+    "ratio": (0.05, 0.5),
+}
+_DEPTH_SPELLINGS = {
     "ppm": r"ppm",
     "ppt": r"\bppt\b",
     "percent": r"(?<!\d)(?<!\d )%|percent|(?<![a-z])pct",
@@ -23,40 +30,44 @@ _SAID = {
 
 
 def wavelength_unit_in(name: str) -> str:
-    words = re.split(r"[\s_()\[\],]+", name.casefold())[1:]
-    units = [{"µm": "um", "Å": "angstrom"}.get(u := unit_named(w), u) or w for w in words]
-    units = ["angstrom" if unit in ("aa", "a") else unit for unit in units]
-    return next((unit for unit in units if unit in (*MICRONS, "cm-1", "eV", "keV")), "")
+    # Only in a wavelength's name can these be nothing but units.
+    short = re.search(r"[\s_(\[,](aa?|mm?)($|[\s_)\],])", name.casefold())
+    unit = unit_in(name) or (short[1] if short else "")
+    return {"µm": "um", "Å": "angstrom", "aa": "angstrom", "a": "angstrom"}.get(unit, unit)
 
 
 def depth_unit_in(text: str) -> str:
     """The one unit that the text names, or else ""."""
-    said = [unit for unit, pattern in _SAID.items() if re.search(pattern, text.casefold())]
+    said = [
+        unit for unit, pattern in _DEPTH_SPELLINGS.items() if re.search(pattern, text.casefold())
+    ]
     return said[0] if len(said) == 1 else ""
 
 
 def wavelength_unit(values: np.ndarray, stated: str, source: str) -> str:
+    def lie_within(unit: str, shortest: float, longest: float) -> bool:
+        microns = convert(values, unit, "um")
+        return bool(shortest <= microns.min() and microns.max() <= longest)
+
     low, high = values.min(), values.max()
     if stated in ("cm-1", "eV", "keV"):
         raise InputError(f"{source} is in {stated}. Convert it to wavelengths.")
     if stated:
-        unit = find_name(stated.replace("µ", "u"), list(MICRONS), "wavelength unit")
-        if _OBSERVABLE[0] <= low * MICRONS[unit] and high * MICRONS[unit] <= _OBSERVABLE[1]:
+        unit = find_name(stated.replace("µ", "u"), WAVELENGTHS, "wavelength unit")
+        if lie_within(unit, *_OBSERVABLE):
             return unit
         raise InputError(
             f"{source} has wavelengths from {low:.3g} to {high:.3g} {unit}, but transits are "
             f"observed from {_OBSERVABLE[0]:g} to {_OBSERVABLE[1]:g} um. If the unit is wrong, "
-            f"give the right one with --wavelength-unit ({', '.join(MICRONS)})."
+            f"give the right one with --wavelength-unit ({', '.join(WAVELENGTHS)})."
         )
-    fitting = [
-        unit
-        for unit in ("um", "nm", "angstrom", "m")
-        if low * MICRONS[unit] >= 0.2 and high * MICRONS[unit] <= 30
-    ]
+    if lie_within("um", *_USUAL):
+        return "um"
+    fitting = [unit for unit in ("nm", "angstrom", "m") if lie_within(unit, *_USUAL)]
     if len(fitting) != 1:
         raise InputError(
             f"{source} does not say what unit its wavelengths of {low:.4g} to {high:.4g} are in. "
-            f"Give it with --wavelength-unit ({', '.join(fitting or MICRONS)})."
+            f"Give it with --wavelength-unit ({', '.join(fitting or WAVELENGTHS)})."
         )
     return fitting[0]
 
@@ -85,7 +96,7 @@ def depth_unit(
     level = np.median(values)
     if level <= 0:
         raise InputError(f"{source}: the median depth is {level:g}. A transit's is positive.")
-    units = ["fraction", "percent", "ppm", *["ratio"] * could_be_ratio]
+    units = [unit for unit in _USUAL_DEPTHS if unit != "ratio" or could_be_ratio]
     if stated:
         units = [find_name(stated.replace("%", "percent"), list(DEPTHS), "depth unit")]
     if expected is not None:
@@ -109,14 +120,7 @@ def depth_unit(
             )
         fitting = units
     else:
-        # Transits block up to 10%. Small numbers are fractions in every retrieval code's files.
-        ranges = {
-            "fraction": (0, 0.1),
-            "percent": (0.05, 10),
-            "ppm": (10, 1e5),
-            "ratio": (0.05, 0.5),
-        }
-        fitting = [unit for unit in units if ranges[unit][0] <= level < ranges[unit][1]]
+        fitting = [u for u in units if _USUAL_DEPTHS[u][0] <= level < _USUAL_DEPTHS[u][1]]
         if hint and hint not in fitting and _is_possible(as_fraction(level, hint)):
             fitting, hint = [*fitting, hint], ""
     if hint in fitting:

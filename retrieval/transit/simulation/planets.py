@@ -10,7 +10,7 @@ from retrieval.support.files import PathLike
 from retrieval.support.names import listing
 from retrieval.tables.challenge import equilibrium_temperature, read_systems
 from retrieval.tables.formats import read_sheet
-from retrieval.tables.sheets import Sheet, as_text, refuse_summary
+from retrieval.tables.sheets import Sheet, refuse_summary
 from retrieval.transit.forward.atmosphere import SYSTEM
 
 # Round statistics of the Ariel target list of 2024 (Edwards & Tinetti 2022), in the order of
@@ -39,8 +39,8 @@ def population(count: int = 5900, seed: int = 0) -> pd.DataFrame:
         ``planet``, ``temperature``, ``planet_radius``, ``planet_mass`` and ``star_radius``.
     """
     random = np.random.default_rng(seed)
-    shares, *statistics = map(np.array, zip(*_CLASSES, strict=True))
-    kind = random.choice(len(shares), count, p=shares)
+    weights, *statistics = map(np.array, zip(*_CLASSES, strict=True))
+    kind = random.choice(len(weights), count, p=weights)
     medians, scatter, *correlations = (statistic[kind] for statistic in statistics)
     normal = random.standard_normal((4, count))
     for (leader, follower), correlation in zip(((0, 3), (1, 2)), correlations, strict=True):
@@ -71,13 +71,11 @@ def read_planets(*sources: pd.DataFrame | PathLike) -> pd.DataFrame:
 
 def systems_in(sheet: Sheet) -> pd.DataFrame:
     """Those of a planet's columns that the sheet has."""
-    refuse_summary(as_text(sheet.columns[0])[-1], sheet.place(-1))
+    refuse_summary(sheet.text(0)[-1], sheet.place(-1))
     planets = read_systems(sheet) if sheet.find("planet_mass_kg") else pd.DataFrame()
     for column, names in _NAMES.items():
         if name := sheet.find(*names):
-            planets[column] = (
-                as_text(sheet.cells(name)) if column == "planet" else sheet.numbers(name)
-            )
+            planets[column] = sheet.text(name) if column == "planet" else sheet.numbers(name)
     orbit = sheet.find("planet_distance", "semi_major_axis")
     if "temperature" not in planets and orbit and "star_radius" in planets:
         planets["temperature"] = equilibrium_temperature(

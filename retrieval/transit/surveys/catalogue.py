@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from retrieval.axes import Axis, Bins
+from retrieval.axes import Axis, Bins, unit_in
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
 from retrieval.support.names import listing
 from retrieval.tables.challenge import is_challenge, read_observed
-from retrieval.tables.channels import find_channels, unit_in
+from retrieval.tables.channels import find_channels
+from retrieval.tables.columns import role_of
 from retrieval.tables.formats import read_sheet
-from retrieval.tables.sheets import Sheet, as_text
+from retrieval.tables.sheets import Sheet
 from retrieval.transit.bins import bins_of
 from retrieval.transit.forward.atmosphere import radius_ratio
 from retrieval.transit.observations import Observation
@@ -25,9 +26,6 @@ SYSTEM = ("star_radius", "planet_mass", "planet_radius")
 UNCERTAIN = ("star_radius_error", "planet_mass_error")
 MOST_PLANETS, MOST_BINS = 10_000, 2000
 _ERROR = re.compile(r"(error|err|sigma|noise|uncertainty)[ _]*(?=\d)", re.IGNORECASE)
-_ONE_ERROR = "Every bin of a planet has the same error, its noise_ppm."
-_WAVELENGTHS = [name + unit for name in ("wavelength", "wave") for unit in ("", "_um", "_nm")]
-_WAVELENGTHS += [f"wavelength ({unit})" for unit in ("um", "µm", "nm")]
 # All planets must have the same free parameters, so one without an error gets this share.
 _LEAST_ERROR = 1e-4
 # The puffiest atmospheres nearly triple the depth that the radius alone gives.
@@ -88,15 +86,19 @@ def read_catalogue(source: Catalogue | pd.DataFrame | PathLike) -> Catalogue:
     """From an Ariel challenge folder, or a table with a row for each planet or for each point."""
     if isinstance(source, Catalogue):
         return source
-    notes: list[str] = []
+    errors_are_ppm = False
     if not isinstance(source, pd.DataFrame) and is_challenge(Path(source)):
         name = str(source)
         planets, centres, (depth, error) = read_observed(Path(source), "spectrum", "noise")
         bins = bins_of(Axis(centres, "µm"))
     else:
         sheet = read_sheet(source, HEADER_NAMES)
-        read = _by_point if sheet.find(*_WAVELENGTHS) else _by_planet
-        name, (planets, bins, depth, error) = sheet.source, read(sheet, notes)
+        name = sheet.source
+        if "wavelength" in map(role_of, sheet.header):
+            planets, bins, depth, error = _by_point(sheet)
+        else:
+            planets, bins, depth, error = _by_planet(sheet)
+            errors_are_ppm = not any(map(_ERROR.match, sheet.header))
     if missing := [column for column in SYSTEM if column not in planets]:
         raise InputError(
             f"{name} gives no {listing(missing)}. Planets are in Jupiters and stars in Suns; a "
@@ -110,8 +112,10 @@ def read_catalogue(source: Catalogue | pd.DataFrame | PathLike) -> Catalogue:
         repeat == 0, planets["planet"] + " #" + (repeat + 1).astype(str)
     )
     unit = _unit(planets, depth, name)
-    error = error if _ONE_ERROR in notes else as_fraction(error, unit)
-    notes.insert(0, f"Data: {len(planets)} planets on {len(bins)} bins, depths as {unit}.")
+    notes = [f"Data: {len(planets)} planets on {len(bins)} bins, depths as {unit}."]
+    if errors_are_ppm:
+        notes.append("Every bin of a planet has the same error, its noise_ppm.")
+    error = as_fraction(error, "ppm" if errors_are_ppm else unit)
     return Catalogue(planets, bins, as_fraction(depth, unit), error, tuple(notes))
 
 
@@ -142,17 +146,18 @@ def _systems(sheet: Sheet) -> pd.DataFrame:
     return planets
 
 
-def _by_planet(sheet: Sheet, notes: list[str]) -> tuple[pd.DataFrame, Bins, np.ndarray, np.ndarray]:
-    def block(names: list[str], bare: list[str]) -> tuple[Axis, np.ndarray] | None:
-        if not (found := find_channels(bare)):
+def _by_planet(sheet: Sheet) -> tuple[pd.DataFrame, Bins, np.ndarray, np.ndarray]:
+    def ascending(names: list[str]) -> tuple[Axis, np.ndarray] | None:
+        if not (found := find_channels(names)):
             return None
         order = found[0].centres.argsort()
-        values = np.column_stack([sheet.numbers(names[n]) for n in found[0].positions[order]])
-        return Axis(found[0].centres[order], found[0].unit), values
+        axis = Axis(found[0].centres[order], found[0].unit)
+        return axis, sheet.matrix(found[0].positions[order].tolist())
 
-    errors = [name for name in sheet.header if _ERROR.match(name)]
-    others = [name for name in sheet.header if name not in errors]
-    depths, spreads = block(others, others), block(errors, [_ERROR.sub("", n) for n in errors])
+    depths = ascending(["" if _ERROR.match(name) else name for name in sheet.header])
+    errors = ascending(
+        [_ERROR.sub("", name) if _ERROR.match(name) else "" for name in sheet.header]
+    )
     if depths is None:
         raise InputError(
             f"{sheet.source} needs a column for each bin, named by its wavelength in µm, or the "
@@ -161,11 +166,10 @@ def _by_planet(sheet: Sheet, notes: list[str]) -> tuple[pd.DataFrame, Bins, np.n
     axis, depth = depths
     if (np.diff(axis.centres) == 0).any():
         raise InputError(f"{sheet.source} has two columns for one wavelength. Keep one.")
-    if spreads is not None and np.array_equal(spreads[0].centres, axis.centres):
-        error = spreads[1]
-    elif spreads is None and sheet.find("noise_ppm"):
-        error = 1e-6 * sheet.numbers("noise_ppm")[:, None] * np.ones(len(axis))
-        notes.append(_ONE_ERROR)
+    if errors is not None and np.array_equal(errors[0].centres, axis.centres):
+        error = errors[1]
+    elif not any(map(_ERROR.match, sheet.header)) and sheet.find("noise_ppm"):
+        error = sheet.numbers("noise_ppm")[:, None] * np.ones(len(axis))
     else:
         raise InputError(
             f"{sheet.source} needs each bin's error, in a column like error_{axis.centres[0]:g}, "
@@ -174,12 +178,12 @@ def _by_planet(sheet: Sheet, notes: list[str]) -> tuple[pd.DataFrame, Bins, np.n
     return _systems(sheet), bins_of(axis), depth, error
 
 
-def _by_point(sheet: Sheet, _: list[str]) -> tuple[pd.DataFrame, Bins, np.ndarray, np.ndarray]:
+def _by_point(sheet: Sheet) -> tuple[pd.DataFrame, Bins, np.ndarray, np.ndarray]:
     def micrometres(name: str, unit: str) -> np.ndarray:
         return Axis(sheet.numbers(name), unit_in(name) or unit).in_unit("µm").centres
 
-    wavelength = sheet.find(*_WAVELENGTHS) or ""
-    names = as_text(sheet.cells(sheet.find("planet", "planet_id", "name") or "planet"))
+    wavelength = next(name for name in sheet.header if role_of(name) == "wavelength")
+    names = sheet.text(sheet.find("planet", "planet_id", "name") or "planet")
     points = pd.DataFrame({"planet": names, "centre": micrometres(wavelength, "").round(6)})
     points["depth"], points["error"] = sheet.numbers("depth"), sheet.numbers("error")
     if (wrong := points.duplicated(["planet", "centre"]) | ~(points["centre"] > 0)).any():

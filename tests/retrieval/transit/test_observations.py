@@ -175,7 +175,7 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(read, content, messa
         (text("wave depth err", 3000 + 100 * W, D, E), {}, r"--wavelength-unit \(nm, angstrom"),
         (text("wave width depth err", W, DW / 4, D, E), {}, "--widths half"),
         (text("wave depth err", W, D, E) + "5.1 0.02\n", {}, "row 32: 2 cells"),
-        (text("wave depth err", W, D, E) + "5.1 O.02 1e-4\n", {}, "row 32, depth"),
+        (text("wave depth err", W, D, E) + "5.1 O.02 1e-4\n", {}, "row 32, column 'depth'"),
         (text("wave depth err", W, D, E), {"widths": ["half", "full"]}, "once for each"),
         (text("wave depth err", W, D, E), {"star_radius": 1}, "or neither"),
         ("# only words\n", {}, "no rows of numbers"),
@@ -243,13 +243,15 @@ def test_pooling_keeps_all_the_information_about_a_level_and_instruments_apart()
 def test_every_real_file_is_read_or_refused_for_its_reason(real_data):
     refused = {"wasp17b_eclipse.tbl": "emission", "trappist1b_wrong_unit.spec": "--wavelength-unit"}
     depths = {"wasp39b": 0.0213, "wasp107b": 0.0206, "k2": 0.0029, "taurex": 0.0105}
+    depths |= {"wasp17b": 0.0152, "hatp18b": 0.0188, "morning": 0.0106, "evening": 0.011}
     for path in (real_data / "transit/spectra").iterdir():
         if path.name in refused:
             with pytest.raises(InputError, match=refused[path.name]):
                 read_observation(path)
             continue
         found = read_observation(path)
-        assert np.median(found.depth) == pytest.approx(depths[path.stem.split("_")[0]], rel=0.02)
+        expected = next(depths[word] for word in path.stem.split("_")[::-1] if word in depths)
+        assert np.median(found.depth) == pytest.approx(expected, rel=0.02)
         assert 1e-5 < np.median(found.error) < 5e-4
         steps = np.diff(found.wavelength)
         assert np.median(found.width[1:] / steps.clip(1e-9)) == pytest.approx(1, abs=0.1)

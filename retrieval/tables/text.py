@@ -1,0 +1,173 @@
+"""From bytes to text, and from text to rows of cells. Arrow's CSV reader does the parsing."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from retrieval.support.errors import InputError
+from retrieval.tables.numbers import NUMBER, TEXT
+from retrieval.tables.table import MOST_CHANNELS
+
+_ENCODING_SAMPLE_BYTES = 64 * 10**6
+# Small blocks stay in the processor's cache, but a wide table needs many rows to repay the time
+# that each of its columns takes.
+_FEWEST_LINES, _LARGEST_BLOCK = 200, 32 * 10**6
+_MOST_LINES_IN_A_CELL = 1000
+_SEPARATORS = "\t;|, "
+
+
+def read_text(file: Path, block_size: int = -1) -> Iterator[str]:
+    """A file's text in blocks of whole rows, of at least this many characters; by default one."""
+    with file.open("rb") as raw:
+        # A table has too few words to judge its language by. These options leave that out, so
+        # that the first of the encodings to fit the bytes is chosen.
+        match = charset_normalizer.from_bytes(
+            raw.read(_ENCODING_SAMPLE_BYTES) + raw.readline().rstrip(b"\n"),
+            cp_isolation=["utf_8", "utf_16", "cp1252"],
+            steps=1,
+            chunk_size=1,
+            threshold=np.inf,
+            preemptive_behaviour=False,
+        ).best()
+    not_text = InputError(f"{file} is damaged, or is not text. Save it as 'CSV UTF-8' or xlsx.")
+    if match is None:
+        raise not_text
+    with file.open(encoding=match.encoding) as text:
+        del match  # It holds the whole sample.
+        try:
+            while block := _read_block(text, block_size):
+                if "\0" in block:
+                    raise not_text
+                yield block.replace("\ufeff", "")
+        except UnicodeDecodeError as error:
+            raise not_text from error
+
+
+def _read_block(text: TextIO, size: int) -> str:
+    parts = [text.read(size)]
+    quotes = parts[0].count('"') if '"' in parts[0] else 0
+    for line in text:
+        parts.append(line)
+        size, quotes = size + len(line), quotes + line.count('"')
+        # A quoted cell may span lines, and a block must not end inside one.
+        is_closed = quotes % 2 == 0 or len(parts) > _MOST_LINES_IN_A_CELL
+        if is_closed and (len(parts) > _FEWEST_LINES or size > _LARGEST_BLOCK):
+            break
+    return "".join(parts)
+
+
+def find_separator(lines: Sequence[str]) -> str:
+    """The one that leaves the most cells that are numbers, which a decimal comma does not."""
+    filled = [line for line in lines if line.strip()]
+    sample = [line[:20_000] for line in filled[:: max(1, len(filled) // 20)]]
+
+    def count_numbers(separator: str) -> int:
+        cells = re.findall(rf' *"[^"\n]*"|[^{separator}\n]+', "\n".join(sample))
+        return sum(bool(re.fullmatch(rf'[\s"]*{NUMBER}[\s"]*', cell)) for cell in cells)
+
+    used = [s for s in _SEPARATORS if 2 * sum(s in line for line in sample) >= len(sample)]
+    return max(used, key=count_numbers, default=",")
+
+
+def parse_columns(
+    text: str,
+    separator: str,
+    types: Sequence[pa.DataType],
+    mark: str = ".",
+    on_other_length: Callable[[csv.InvalidRow], str] | None = None,
+) -> list[pa.Array]:
+    """The text as columns of these types. Raises ``pyarrow.ArrowInvalid`` if it does not fit."""
+    if separator == " ":
+        is_padded = text.startswith(" ") or "  " in text or "\n " in text
+    else:
+        is_padded = '"' in text and f'{separator} "' in text
+    if is_padded:
+        # Spaces in front of a cell would hide its opening quote, or else make empty cells.
+        text = re.sub(rf'("[^"]*")|(?<![^{separator}\n]) +', r"\1", text)
+    data, names = text.encode() or b"\n", list(map(str, range(len(types))))
+    table = csv.read_csv(
+        pa.py_buffer(data),
+        csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+        csv.ParseOptions(
+            delimiter=separator, ignore_empty_lines=False, invalid_row_handler=on_other_length
+        ),
+        csv.ConvertOptions(
+            column_types=dict(zip(names, types, strict=True)), null_values=[], decimal_point=mark
+        ),
+    )
+    return [
+        cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+        for cells in table.columns
+    ]
+
+
+class Rows(NamedTuple):
+    """Rows of any lengths: their trimmed cells in one array, and the offsets that bound each."""
+
+    cells: pa.Array
+    offsets: np.ndarray
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def row(self, index: int | np.integer) -> pa.Array:
+        return self.cells[self.offsets[index] : self.offsets[index + 1]]
+
+    def column(self, position: int, rows: np.ndarray) -> pa.Array:
+        """One cell from each of these rows, which is empty where the row is too short."""
+        places = self.offsets[rows] + position
+        return self.cells.take(pa.array(places, mask=places >= self.offsets[rows + 1])).fill_null(
+            ""
+        )
+
+    def count(self, which: pa.Array) -> np.ndarray:
+        """How many cells of each row are true in ``which``."""
+        return np.diff(np.searchsorted(pc.indices_nonzero(which).to_numpy(), self.offsets))
+
+
+def split_rows(text: str, separator: str, source: str) -> Rows:
+    """Arrow takes rows of one length at a time, and hands back the others for a pass each."""
+    others: dict[int, dict[int, str]] = defaultdict(dict)
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        others[row.actual_columns][row.number - 1] = row.text
+        return "skip"
+
+    def cells_of(lines: str, length: int) -> pa.Array:
+        # This leaves room for labels beside the channels, whose exact number is checked later.
+        if length > 2 * MOST_CHANNELS:
+            raise InputError(
+                f"{source} has a row of {length:,} cells, and the limit is {MOST_CHANNELS:,} "
+                "channels."
+            )
+        try:
+            return pa.concat_arrays(
+                parse_columns(lines, separator, [TEXT] * length, ".", set_aside)
+            )
+        except pa.ArrowInvalid as error:
+            raise InputError(f"{source} is not a readable table. Check its quotes.") from error
+
+    usual = text.rstrip("\n").rpartition("\n")[2].count(separator) + 1
+    if usual * text.count("\n") > 4 * len(text):
+        usual = 1  # Arrow would pad a great many empty lines to that length.
+    parts = {usual: cells_of(text, usual)}
+    lengths = np.full(len(parts[usual]) // usual + sum(map(len, others.values())), usual)
+    for length, lines in list(others.items()):
+        parts[length] = cells_of("".join(line + "\n" for line in lines.values()), length)
+        lengths[list(lines)] = length
+    # Each part runs column by column. This finds where its cells belong among the rows.
+    offsets = np.append(0, lengths.cumsum())
+    places = [np.add.outer(np.arange(n), offsets[:-1][lengths == n]).ravel() for n in parts]
+    order = np.empty(offsets[-1], int)
+    order[np.concatenate(places)] = np.arange(len(order))
+    cells = pa.concat_arrays(list(parts.values())).take(order)
+    return Rows(pc.utf8_trim_whitespace(cells), offsets)
