@@ -33,7 +33,7 @@ def named_sheet(
     if separator == "," and _is_lone_column(lines, wanted):
         separator = ";"
     rows = split_rows("\n".join(lines), separator, source)
-    filled = rows.count(pc.not_equal(rows.cells, ""))
+    filled = rows.count_true(pc.not_equal(rows.cells, ""))
 
     def has_a_name(index: np.integer) -> bool:
         texts = rows.row(index).filter(pc.match_substring_regex(rows.row(index), r"\pL\pL|^\pL"))
@@ -94,7 +94,7 @@ def _is_lone_column(lines: list[str], wanted: set[str]) -> bool:
 
 def _body(rows: Rows, first: int | np.integer, header: list[str], usual: float) -> np.ndarray:
     """The rows of data from ``first`` on. They usually have this many filled cells."""
-    filled = rows.count(pc.not_equal(rows.cells, ""))
+    filled = rows.count_true(pc.not_equal(rows.cells, ""))
     body = np.flatnonzero(filled[first:]) + first
     # Notes below the table come after an empty row, or behind a '#'.
     last = np.flatnonzero(filled >= 2).max(initial=0)
@@ -156,8 +156,8 @@ def numeric_sheet(
         separator, bare = " ", re.sub(r"(?m)^ +| +$", "", bare.replace("\t", " "))
     rows = split_rows(bare, separator or found, source)
     is_number = pc.match_substring_regex(rows.cells, f"^{NUMBER}%?$")
-    numbers, filled = rows.count(is_number), rows.count(pc.not_equal(rows.cells, ""))
-    known = rows.count(pc.invert(pc.is_in(pc.utf8_lower(rows.cells), pa.array(MISSING))))
+    numbers, filled = rows.count_true(is_number), rows.count_true(pc.not_equal(rows.cells, ""))
+    known = rows.count_true(pc.invert(pc.is_in(pc.utf8_lower(rows.cells), pa.array(MISSING))))
     if not (is_data := numbers >= np.maximum(1, known / 2)).any():
         return None
     # A title may hold a number or two, but is narrower than the table or starts with a word.

@@ -129,7 +129,7 @@ class Rows(NamedTuple):
             ""
         )
 
-    def count(self, which: pa.Array) -> np.ndarray:
+    def count_true(self, which: pa.Array) -> np.ndarray:
         """How many cells of each row are true in ``which``."""
         return np.diff(np.searchsorted(pc.indices_nonzero(which).to_numpy(), self.offsets))
 

@@ -3,9 +3,9 @@ import pytest
 
 import retrieval
 from retrieval import InputError, libs
+from retrieval.calibration.replicates import group_rows
 from retrieval.cli import main
 from retrieval.libs import archive, databases
-from retrieval.regressors.folds import group_rows
 from tests.retrieval.libs import pds
 
 CHEMCAM, SUPERCAM, FILES = pds.both(rocks=12, channels=900)

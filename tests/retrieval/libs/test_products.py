@@ -129,7 +129,7 @@ def test_predict_corrects_native_files_first(model, tmp_path, capsys, monkeypatc
 def test_a_correction_that_cannot_be_used_says_why(tmp_path, text, cause):
     (tmp_path / "c").write_text(text)
     with pytest.raises(InputError, match=cause):
-        libs.Correction.read(tmp_path / "c")(TABLE)
+        libs.Correction.read(tmp_path / "c").correct(TABLE)
 
 
 def test_band_effects_match_a_linear_models_and_reach_the_report(tmp_path, capsys):
