@@ -5,18 +5,14 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
-from retrieval.axes import Axis
+from retrieval.axes import Axis, unit_in
 from retrieval.preprocessing.normalising import divide
 from retrieval.preprocessing.steps import Step
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike, check_readable
 from retrieval.tables import Table
-from retrieval.tables.channels import unit_in
-from retrieval.tables.formats import find_separator, is_number, read_lines, split_cells
-from retrieval.tables.numbers import decimal_mark, to_numbers
-from retrieval.tables.sheets import TEXT
+from retrieval.tables.formats import read_numbers
 
 _LARGEST_BYTES = 20 * 10**6
 
@@ -41,40 +37,21 @@ class Correction(Step):
     def read(cls, path: PathLike, divide: bool = False) -> Self:
         """From text with the columns wavelength and factor, or factors alone, under any header."""
         check_readable(Path(path), _LARGEST_BYTES)
-        lines = {n: line.strip() for n, line in enumerate(read_lines(Path(path)), 1)}
-        lines = {n: line for n, line in lines.items() if line.strip(",;\t") and line[0] != "#"}
-        separator = find_separator(list(lines.values()) or [""])
-        rows = {
-            n: [c.strip() for c in next(split_cells([line], separator)) if c.strip()]
-            for n, line in lines.items()
-        }
-        width = len(rows[max(rows)]) if rows else 0
-        # A row with one mistyped number is no header, and must not be dropped as one.
-        tops = (n for n, row in rows.items() if len(row) == width and any(map(is_number, row)))
-        top = next(tops, np.inf)
-        body = {n: row for n, row in rows.items() if n >= top}
-        if {len(row) for row in body.values()} not in ({1}, {2}):
+        sheet = read_numbers(path)
+        if (width := len(sheet.columns)) > 2:
             raise InputError(
                 f"Each row of {path} needs a wavelength and a factor, or a factor alone."
             )
-        places = list(body)
-        cells = pa.array([cell for row in body.values() for cell in row], TEXT)
-        values = to_numbers(
-            cells, decimal_mark(cells), lambda n: f"{path}, row {places[n // width]}"
-        )
-        values = values.reshape(-1, width)
+        values = sheet.matrix(range(width))
         if (wrong := ~(values >= 0).all(1)).any():
-            raise InputError(
-                f"{path}, row {places[wrong.argmax()]}: a value is missing or negative."
-            )
+            raise InputError(f"{sheet.place(int(wrong.argmax()))}: a value is missing or negative.")
         factors = values[:, -1]
         if width == 1:
             return cls(factors, divide=divide)
         order = np.argsort(values[:, 0])
         if (np.diff(values[order, 0]) == 0).any():
             raise InputError(f"{path} repeats a wavelength. Give each one factor.")
-        header = " ".join(line for n, line in lines.items() if n < top).replace(separator, " ")
-        return cls(factors[order], values[order, 0], unit_in(header), divide)
+        return cls(factors[order], values[order, 0], unit_in(sheet.remarks), divide)
 
     @property
     def axis(self) -> Axis | None:

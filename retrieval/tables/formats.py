@@ -1,6 +1,5 @@
 """Reading a sheet from delimited text, a workbook, Parquet or a DataFrame."""
 
-import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -13,9 +12,7 @@ from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike, check_readable, check_size
 from retrieval.support.names import find_name, listing
 from retrieval.tables.headers import named_sheet, numeric_sheet
-from retrieval.tables.numbers import NUMBER
 from retrieval.tables.sheets import Sheet, sheet_from_frame
-from retrieval.tables.text import find_separator as find_separator
 from retrieval.tables.text import read_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -119,15 +116,3 @@ def _worksheets(path: Path) -> Iterator[tuple[str, str]]:
             yield f"{file}#{title}", "\n".join(lines)
     except CalamineError as error:
         raise InputError(f"{file} is not a readable workbook: {error}") from error
-
-
-def read_lines(file: Path) -> list[str]:
-    return "".join(read_text(file)).split("\n")
-
-
-def is_number(cell: str) -> bool:
-    return re.fullmatch(NUMBER, cell.strip()) is not None
-
-
-def split_cells(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)

@@ -30,6 +30,15 @@ QUICK = {
     "xgb": {"n_estimators": 20, "learning_rate": 0.3, "max_bin": 16},
     "mlp": {"epochs": 30, "width": 32, "depth": 1},
 }
+LEAST_R2 = {
+    "knn": 0.55,
+    "dt": 0.65,
+    "rf": 0.84,
+    "xgb": 0.82,
+    "mlp": 0.78,
+    "vote": 0.87,
+    "stack": 0.9,
+}
 
 
 def curved(rows, seed=0):
@@ -57,8 +66,9 @@ def test_each_learns_from_partial_labels_and_survives_saving(name, rocks, new_ro
     model = retrieval.train(table, targets, model=name, scheme="N", settings=QUICK[name])
     result = model.predict(new_rocks)
     scores = score(new_rocks.labels(targets), result, targets)
-    assert (scores["r2"] > 0.5).all()
-    assert scores["coverage"].between(0.78, 0.99).all()
+    assert (scores["r2"] > LEAST_R2.get(name, 0.94)).all()
+    # So brief a training gains much from the last fit's extra rows, so its intervals are wide.
+    assert scores["coverage"].between(0.86, 0.985 if name == "mlp" else 0.965).all()
     model.save(tmp_path / "model")
     pd.testing.assert_frame_equal(retrieval.load(tmp_path / "model").predict(new_rocks), result)
 
@@ -72,7 +82,9 @@ def test_units_and_offsets_do_not_matter(name):
             regressor(name, **QUICK[name]).seeded(0).fit(x[:200], y[:200]).score(x[200:], y[200:])
         )
 
-    assert r2(0.02 + 1e-8 * x, 1e-9 * y[:, 0]) == pytest.approx(r2(x, y[:, 0]), abs=0.05)
+    usual = r2(x, y[:, 0])
+    assert usual > 0.6
+    assert r2(0.02 + 1e-8 * x, 1e-9 * y[:, 0]) == pytest.approx(usual, abs=0.02)
 
 
 @pytest.mark.parametrize(

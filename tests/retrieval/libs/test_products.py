@@ -121,9 +121,10 @@ def test_predict_corrects_native_files_first(model, tmp_path, capsys, monkeypatc
         ("200,1\n500,1\n", "does not span"),
         ("1\n2\n", "2 factors for"),
         ("200,1\n950,-1\n", "row 2: a value is missing or negative"),
-        ("200,x\n500,1\n950,1\n", "row 1: 'x' is not a number"),
+        ("200,x\n500,1\n950,1\n", "row 1, column 2: 'x' is not a number"),
         ("200,1\n200,2\n950,1\n", "repeats a wavelength"),
-        ("factor\n", "needs a wavelength and a factor"),
+        ("factor\n", "has no rows of numbers"),
+        ("200,1,1\n950,1,1\n", "needs a wavelength and a factor"),
     ],
 )
 def test_a_correction_that_cannot_be_used_says_why(tmp_path, text, cause):
