@@ -16,8 +16,10 @@ from retrieval.tables.sheets import Sheet
 from retrieval.tables.text import Rows, find_separator, parse_columns, split_rows
 
 _MOST_TITLE_ROWS = 50
-# A comment fills a line, follows a number or is a remark in words. "visit #1" is none.
-_COMMENT = re.compile(rf"(?m)^\s*?#.*|((?<![^\s,;|]){NUMBER}) *#.*|[ \t]# +[^\d\n].*")
+# A comment fills a line, follows a number or is a remark in words. "visit #1" and a spreadsheet's
+# "#DIV/0!" are none.
+_HASH = r"#(?!N/A|[A-Z/0]+[!?]).*"
+_COMMENT = rf"(?m)^[ \t]*{_HASH}|((?<![^\s,;|]){NUMBER}(?<=\d)) *{_HASH}|[ \t]# +[^\d\n].*"
 
 
 def named_sheet(
@@ -96,12 +98,14 @@ def _body(rows: Rows, first: int | np.integer, header: list[str], usual: float) 
     """The rows of data from ``first`` on. They usually have this many filled cells."""
     filled = rows.count_true(pc.not_equal(rows.cells, ""))
     body = np.flatnonzero(filled[first:]) + first
-    # Notes below the table come after an empty row, or behind a '#'.
+    # Notes below the table come after an empty row, behind a '#' or as Markdown's fence.
     last = np.flatnonzero(filled >= 2).max(initial=0)
     if (empty := np.flatnonzero(filled[last:] == 0)).size:
         body = body[body < last + empty[0]]
     leads = rows.column(0, body)
-    comment = np.array(pc.starts_with(leads, "#")) & (filled[body] < usual / 2)
+    comment = np.array(pc.match_substring_regex(leads, "^(#|```)")) & (
+        filled[body] < max(usual / 2, 2)
+    )
     # Files that were pasted together repeat their header.
     suspects = body[np.array(pc.equal(leads, header[0]))]
     return np.setdiff1d(body[~comment], [n for n in suspects if rows.row(n).to_pylist() == header])
@@ -147,7 +151,7 @@ def numeric_sheet(
 ) -> Sheet | None:
     """The rows of numbers, under the nearest line above them that ``is_header`` accepts, if any."""
     text = "".join(blocks)
-    bare = _COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
+    bare = re.sub(_COMMENT, r"\1", text) if "#" in text else text
     data = [line for line in bare.split("\n") if re.search(r"\d", line)]
     found = find_separator(data)
     # Tabs part cells, of which some may be empty, unless they only pad as spaces do.
@@ -162,7 +166,9 @@ def numeric_sheet(
         return None
     # A title may hold a number or two, but is narrower than the table or starts with a word.
     width = int(np.median(rows.lengths[is_data]) + 0.5)
-    is_whole = np.array(is_number)[rows.offsets[:-1]] & (filled >= np.median(filled[is_data]))
+    leads = rows.cells.take(rows.offsets[:-1])
+    is_whole = np.array(pc.match_substring_regex(leads, f"^({NUMBER}$|#)"))
+    is_whole &= filled >= np.median(filled[is_data])
     is_whole |= numbers >= min(np.median(numbers[is_data]), 3)
     first, last = np.flatnonzero(is_data & is_whole)[0], np.flatnonzero(is_data)[-1]
     # Between those, two numbers make a row of data with a slip in it, which must be reported.

@@ -178,6 +178,7 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(read, content, messa
         (text("wave depth err", W, D, E) + "5.1 O.02 1e-4\n", {}, "row 32, column 'depth'"),
         (text("wave depth err", W, D, E), {"widths": ["half", "full"]}, "once for each"),
         (text("wave depth err", W, D, E), {"star_radius": 1}, "or neither"),
+        (text("wave depth err", W, D, E).replace("\n", "\n#REF! 0.02 1e-4\n", 1), {}, "'#REF!'"),
         ("# only words\n", {}, "no rows of numbers"),
         ("# %ECSV 1.0\n# ---\nx\n", {}, "not readable as ecsv"),
     ],
