@@ -8,6 +8,7 @@ from .graphs import nearest_neighbour_divergence as nearest_neighbour_divergence
 from .graphs import spanning_tree_divergence as spanning_tree_divergence
 from .losses import Strengths as Strengths
 from .losses import divergence_loss as divergence_loss
+from .losses import divergence_penalty as divergence_penalty
 from .losses import regression_loss as regression_loss
 from .losses import regression_score as regression_score
 from .losses import squared_error as squared_error

@@ -5,11 +5,11 @@ differentiates that position alone.
 
 The batch's spectra lie end to end, so activations are (position, feature): XLA's CPU loops stop
 vectorising when a reshape is fused into them. Positions that straddle two spectra hold junk, which
-has no share in the batch statistics and which the network drops at the end.
+has no weight in the batch statistics and which the network drops at the end.
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -18,7 +18,7 @@ import numpy as np
 from flax import nnx
 from jax import Array, lax
 
-from fdiv.fusion import fused_sums, short_factor, stored, with_stored_gradient
+from fdiv.fusion import fused_sums, short_factor, stored, with_stored_gradient, without_gradient
 from fdiv.network import Step
 
 _MOMENTUM = 0.9
@@ -37,12 +37,16 @@ class Block(nnx.Module):
         self.mean = nnx.BatchStat(jnp.zeros(features, kernel.dtype))
         self.variance = nnx.BatchStat(jnp.ones(features, kernel.dtype))
 
-    def __call__(self, x: Array, share: Array, step: Step | None) -> Array:
-        """(positions, in) -> (positions / pool, out). ``share`` weights the batch statistics."""
+    def __call__(self, x: Array, weights: Array | None, step: Step | None) -> Array:
+        """(positions, in) -> (positions / pool, out).
+
+        In training, ``weights`` are those of the positions in the batch statistics. A ``step`` adds
+        dropout, and faster gradients that serve only the reverse mode.
+        """
         convolved = _convolve(x, self.kernel[...])
         if step is not None:
             convolved = with_stored_gradient(convolved)
-        mean, gain = self._normalisation(step, lambda: _moments(convolved, stored(share)))
+        mean, gain = self._normalisation(weights, partial(_moments, convolved))
         bias = self.bias[...][None]
         windows = convolved.reshape(-1, self.pool, convolved.shape[1])
         winner = _winner(
@@ -52,12 +56,12 @@ class Block(nnx.Module):
         return ((_take(windows, winner) - mean) * gain + bias) * gate
 
     def _normalisation(
-        self, step: Step | None, moments: Callable[[], tuple[Array, Array]]
+        self, weights: Array | None, moments: Callable[[Array], tuple[Array, Array]]
     ) -> tuple[Array, Array]:
-        """Batch norm's mean and gain; a training step also updates the running statistics."""
+        """Batch norm's mean and gain; training also updates the running statistics."""
         mean, variance = self.mean[...], self.variance[...]
-        if step is not None:
-            mean, variance = moments()
+        if weights is not None:
+            mean, variance = moments(stored(weights))
             for running, batch in ((self.mean, mean), (self.variance, variance)):
                 running[...] = _MOMENTUM * running[...] + (1 - _MOMENTUM) * batch
         return mean[None], (self.scale[...] * lax.rsqrt(variance + _EPSILON))[None]
@@ -70,13 +74,11 @@ class InputBlock(Block):
     normalisation folds into the kernel.
     """
 
-    def __call__(self, x: Array, share: Array, step: Step | None) -> Array:
+    def __call__(self, x: Array, weights: Array | None, step: Step | None) -> Array:
         kernel = self.kernel[...][:, 0]
         taps, positions = len(kernel), len(x)
         signal = jnp.pad(x[:, 0], (0, taps - 1))
-        mean, gain = self._normalisation(
-            step, lambda: _patch_moments(signal, kernel, stored(share))
-        )
+        mean, gain = self._normalisation(weights, partial(_patch_moments, signal, kernel))
         # Dropout's rescaling is positive, so it commutes with pooling and the ReLU.
         rescale = _rescaling(step, x)
         folded = kernel * gain * rescale
@@ -103,7 +105,8 @@ def _winning_patch(samples: Array, taps: int, winner: Array) -> list[Array]:
 
 
 def _winning_response(samples: Array, kernel: Array, shift: Array, winner: Array) -> Array:
-    return _respond(_winning_patch(samples, len(kernel), winner), kernel, shift) * (winner >= 0)
+    response = _respond(_winning_patch(samples, len(kernel), winner), kernel, shift)
+    return response * (winner >= 0).astype(response.dtype)
 
 
 def _winning_response_backward(inputs: tuple[Array, ...], gradient: Array) -> tuple[Any, ...]:
@@ -134,25 +137,25 @@ def _convolve(x: Array, kernel: Array) -> Array:
     return reduce(jnp.add, (jnp.pad(tap[k:], ((0, k), (0, 0))) for k, tap in enumerate(by_tap)))
 
 
-def _moments(x: Array, share: Array) -> tuple[Array, Array]:
+def _moments(x: Array, weights: Array) -> tuple[Array, Array]:
     """Each feature's weighted mean and variance, in two passes for offset data."""
-    mean = (x * share[:, None]).sum(0)
+    mean = (x * weights[:, None]).sum(0)
     # The variance about any fixed centre is exact, and spares the backward pass a reduction.
-    centre = lax.stop_gradient(mean)
-    return mean, ((x - centre[None]) ** 2 * share[:, None]).sum(0) - (mean - centre) ** 2
+    centre = without_gradient(mean)
+    return mean, ((x - centre[None]) ** 2 * weights[:, None]).sum(0) - (mean - centre) ** 2
 
 
-def _patch_moments(signal: Array, kernel: Array, share: Array) -> tuple[Array, Array]:
+def _patch_moments(signal: Array, kernel: Array, weights: Array) -> tuple[Array, Array]:
     """The moments of a signal convolved with a (taps, features) kernel, without convolving."""
     # A patch is its first value and the steps from it: on smooth spectra the covariance of the
     # values themselves is so near singular that float32 loses the variance of a derivative.
-    taps, shape = len(kernel), (short_factor(len(share)), -1)
-    first, *later = (signal[k : k + len(share)].reshape(shape) for k in range(taps))
-    centre = jnp.matmul(signal[: len(share)], share, precision="highest")
+    taps, shape = len(kernel), (short_factor(len(weights)), -1)
+    first, *later = (signal[k : k + len(weights)].reshape(shape) for k in range(taps))
+    centre = jnp.matmul(signal[: len(weights)], weights, precision="highest")
     patch = [first - centre, *(value - first for value in later)]
     rows, columns = np.tril_indices(taps)
     terms = patch + [patch[i] * patch[j] for i, j in zip(rows, columns, strict=True)]
-    parts = fused_sums([term * share.reshape(shape) for term in terms], axis=0)
+    parts = fused_sums([term * weights.reshape(shape) for term in terms], axis=0)
     sums = jnp.stack([part.sum() for part in parts])
     index = np.empty((taps, taps), int)
     index[rows, columns] = index[columns, rows] = np.arange(taps, len(terms))
@@ -167,7 +170,7 @@ def _winner(candidates: Callable[[], list[Array]], step: Step | None) -> Array:
     """Each window's first largest candidate that is positive and not dropped, or else -1."""
 
     def search(dropping: Step | None) -> Array:
-        values = lax.stop_gradient(candidates())
+        values = list(map(without_gradient, candidates()))
         best, winner = jnp.zeros_like(values[0]), jnp.full(values[0].shape, -1, jnp.int8)
         for at, value in enumerate(values):
             wins = value > best

@@ -55,7 +55,8 @@ class CNN(Network):
     """Three blocks of convolution, batch norm, ReLU, dropout and max-pooling, then a linear layer.
 
     Maps (batch, channels) spectra to (batch, outputs). Weights start uniform within
-    1 / sqrt(fan-in), as in the paper's PyTorch network.
+    1 / sqrt(fan-in), as in the paper's PyTorch network. It starts in evaluation mode. After
+    ``train()`` it normalises by each batch and updates its running statistics, as Flax's layers do.
 
     Args:
         channels: the length of a spectrum.
@@ -80,6 +81,7 @@ class CNN(Network):
         dtype: DTypeLike = jnp.float32,
     ) -> None:
         self.channels = channels
+        self.use_running_average = True  # the attribute that train() and eval() set
         self.layout = layout = layout or choose_layout(channels)
         shapes: list[tuple[int, ...]] = [
             (layout.taps, *pair) for pair in zip((1, *FEATURES), FEATURES, strict=False)
@@ -102,11 +104,13 @@ class CNN(Network):
         extra = padding + -length % pool ** len(FEATURES)
         x = jnp.pad(x.astype(self.kernel.dtype), ((0, 0), (0, extra)), mode="edge").reshape(-1, 1)
         rows = jnp.ones(batch, bool) if step is None else step.rows
+        training = step is not None or not self.use_running_average
         for index, block in enumerate(self.blocks):
             length -= taps - 1
             real = rows[:, None] & (jnp.arange(len(x) // batch) < length)[None]
-            share = real.ravel() / (rows.sum(dtype=x.dtype) * length)
-            x = block(x, share, step and step._replace(key=jax.random.fold_in(step.key, index)))
+            weights = real.ravel().astype(x.dtype) / (rows.sum(dtype=x.dtype) * length)
+            block_step = step and step._replace(key=jax.random.fold_in(step.key, index))
+            x = block(x, weights if training else None, block_step)
             length //= pool
         flat = x.reshape(batch, -1)[:, : positions * FEATURES[-1]]
         outputs = jnp.matmul(flat, self.kernel[...], precision="highest") + self.bias[...][None]

@@ -1,17 +1,21 @@
 """The smoothed cut-edge divergence."""
 
 import numbers
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from fdiv.samples import as_point_sets, divergence_from_cut
+from fdiv.fusion import stored
+from fdiv.samples import as_floats, as_point_sets, divergence_from_cut, replicated
 
 # Coordinates summed in one fused loop; more would only lengthen compilation.
 _UNROLLED_DIMENSIONS = 16
 _TILE_ROWS = 256
+_CANDIDATES = 9
 
 
 def divergence(
@@ -71,16 +75,20 @@ def divergence(
 def _divergence(
     x: Array, y: Array, scale: Array, x_mask: Array, y_mask: Array, paired: Array | None
 ) -> Array:
-    dtype = jnp.promote_types(jnp.result_type(x, y, float), jnp.float32)
+    x, y, x_mask, y_mask = jax.tree.map(replicated, (x, y, x_mask, y_mask))
+    x, y = as_floats(x, y)
     x_mask, y_mask = _row_mask(x_mask, x), _row_mask(y_mask, y)
     kept = jnp.concatenate([x_mask, y_mask])
-    points = jnp.where(kept[:, None], jnp.concatenate([x, y], dtype=dtype), 0)
+    points = jnp.concatenate([x, y])
+    # Masked rows may hold NaN, so they become copies of a row that is kept.
+    points = jnp.where(kept[:, None], points, points[kept.argmax()][None])
     index = jnp.arange(len(points))
     barred = index[:, None]
     if paired is not None:
         barred = jnp.stack([index, jnp.where(paired, jnp.roll(index, len(x)), index)], axis=1)
-    cut = _cut(points, jnp.asarray(scale, dtype), index < len(x), kept, barred)
-    return jnp.asarray(divergence_from_cut(cut, x_mask.sum(dtype=dtype), y_mask.sum(dtype=dtype)))
+    cut = _cut(points, jnp.asarray(scale, x.dtype), index < len(x), kept, barred)
+    sizes = x_mask.sum(dtype=x.dtype), y_mask.sum(dtype=x.dtype)
+    return jnp.asarray(divergence_from_cut(cut, *sizes))
 
 
 def _row_mask(mask: Array | None, points: Array) -> Array:
@@ -113,14 +121,12 @@ def _cut_and_gradients(
     """
     n = len(points)
     limits = jnp.finfo(points.dtype)
-    centred = points - points.sum(0, keepdims=True) / kept.sum(dtype=points.dtype)
+    centred = points - _typical(points)
     # The column of ones makes one product give both sum_j G_ij z_j and sum_j G_ij.
     augmented = jnp.pad(centred, ((0, 0), (0, 1)), constant_values=1)
-    coordinates = points.T
+    coordinates = stored(points.T)
 
-    def tile(
-        column_sums: Array, rows: tuple[Array, Array, Array, Array, Array]
-    ) -> tuple[Array, tuple[Array, Array]]:
+    def tile(rows: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
         row_barred, row_points, row_augmented, row_in_x, row_kept = rows
         # The smallest float keeps the root differentiable at zero.
         distance = jnp.sqrt(_squared_distances(row_points, coordinates) + limits.tiny)
@@ -128,14 +134,13 @@ def _cut_and_gradients(
         for other in row_barred.T:
             neighbour &= other[:, None] != jnp.arange(n)[None]
         distance = jnp.where(neighbour, distance, limits.max**0.5)
-        nearest = lax.stop_gradient(distance).min(1, keepdims=True)
-        weight = jnp.exp((nearest - distance) * (1 / scale))
+        weight = _weights(distance, row_augmented[:, :-1], centred, scale)
         # Matrix-vector products are XLA's fastest row sums.
         to_x, to_y = (
             jnp.matmul(weight, side.astype(points.dtype), precision="highest")[:, None]
             for side in (in_x, ~in_x)
         )
-        normaliser = row_kept[:, None] / (to_x + to_y)
+        normaliser = row_kept[:, None].astype(points.dtype) / (to_x + to_y)
         cut = jnp.where(row_in_x[:, None], to_y, to_x) * normaliser
         # Closer than this, the products below cannot resolve z_i - z_j and 1/distance would
         # amplify their rounding error.
@@ -144,41 +149,77 @@ def _cut_and_gradients(
         crosses = row_in_x[:, None] != in_x[None]
         pull = weight * jnp.where(crosses, (cut - 1) * normaliser, cut * normaliser)
         pull /= jnp.where(distance > resolution, distance, jnp.inf)
-        column_sums += jnp.matmul(row_augmented.T, pull, precision="highest")
+        if len(pull) == n:  # With all of G at hand, one product serves.
+            pull, column_sums = pull + pull.T, jnp.zeros_like(augmented.T)
+        else:
+            column_sums = jnp.matmul(row_augmented.T, pull, precision="highest")
         return column_sums, (cut, jnp.matmul(pull, augmented, precision="highest"))
 
     rows = (barred, points, augmented, in_x, kept)
-    column_sums = jnp.zeros_like(augmented.T)
-    tiles = -(-n // _TILE_ROWS)
-    if tiles == 1:
-        column_sums, (cuts, row_sums) = tile(column_sums, rows)
-    else:
-        tiled = jax.tree.map(lambda array: _in_blocks(array, tiles), rows)
-        column_sums, (cuts, row_sums) = lax.scan(tile, column_sums, tiled)
+    column_sums, (cuts, row_sums) = _over_blocks(tile, rows, _TILE_ROWS)
     sums = row_sums.reshape(-1, augmented.shape[1])[:n] + column_sums.T
     by_points = (centred * sums[:, -1:] - sums[:, :-1]) / scale
     # t depends on points / scale alone, so Euler's theorem gives the last derivative.
     return cuts.sum(), by_points, -(by_points * centred).sum() / scale
 
 
+def _weights(distance: Array, rows: Array, points: Array, scale: Array) -> Array:
+    """exp(-distance / scale), up to a factor for each row. Rows and points are centred."""
+    nearest = distance.min(1, keepdims=True)
+    # Beyond this distance, rounding would change a weight by more than 0.01%.
+    far = 1e-4 * scale / jnp.finfo(distance.dtype).eps
+
+    def with_outliers() -> Array:
+        """An outlier's distances, less its radius, follow from a formula without cancellation."""
+        radius = jnp.sqrt((rows**2).sum(1, keepdims=True) + jnp.finfo(rows.dtype).tiny)
+        products = jnp.matmul(rows, points.T, precision="highest")
+        excess = ((points**2).sum(1)[None] - 2 * products) / (distance + radius)
+        is_outlier = (nearest > far) & (nearest > radius / 2)
+        excess = jnp.where(is_outlier & (distance < 4 * radius), excess, distance)
+        return jnp.exp((excess.min(1, keepdims=True) - excess) * (1 / scale))
+
+    return lax.cond(
+        nearest.max() > far, with_outliers, lambda: jnp.exp((nearest - distance) * (1 / scale))
+    )
+
+
+def _typical(points: Array) -> Array:
+    """(1, d): of a few rows, the one nearest to all the others. An outlier would drag the mean."""
+    candidates = points[:: -(-len(points) // _CANDIDATES)]
+    best = jnp.abs(candidates[:, None] - candidates[None]).sum((1, 2)).argmin()
+    return candidates[best][None]
+
+
 def _squared_distances(rows: Array, coordinates: Array) -> Array:
     """(m, d), (d, n) -> (m, n), from differences: the Gram shortcut fails on offset data."""
 
-    def summed(left: Array, right: Array) -> Array:
-        squares = [(a[:, None] - b[None]) ** 2 for a, b in zip(left, right, strict=True)]
-        return sum(squares[1:], squares[0])
+    def summed(block: tuple[Array, Array]) -> tuple[Array, None]:
+        squares = [(a[:, None] - b[None]) ** 2 for a, b in zip(*block, strict=True)]
+        return sum(squares[1:], squares[0]), None
 
-    blocks = -(-len(coordinates) // _UNROLLED_DIMENSIONS)
+    return _over_blocks(summed, (rows.T, coordinates), _UNROLLED_DIMENSIONS)[0]
+
+
+def _over_blocks(
+    function: Callable[[Any], tuple[Array, Any]], arrays: tuple[Array, ...], most: int
+) -> tuple[Array, Any]:
+    """Call a function on equal blocks of the first axis, which is padded with zeros.
+
+    Its first results are summed. Its second are stacked, unless there is only one block.
+    """
+    blocks = -(-len(arrays[0]) // most)
     if blocks == 1:
-        return summed(rows.T, coordinates)
-    return lax.scan(
-        lambda total, block: (total + summed(*block), None),
-        jnp.zeros((len(rows), coordinates.shape[1]), rows.dtype),
-        (_in_blocks(rows.T, blocks), _in_blocks(coordinates, blocks)),
-    )[0]
+        return function(arrays)
 
+    def split(array: Array) -> Array:
+        padding = [(0, -len(array) % blocks)] + [(0, 0)] * (array.ndim - 1)
+        return jnp.pad(array, padding).reshape(blocks, -1, *array.shape[1:])
 
-def _in_blocks(array: Array, blocks: int) -> Array:
-    """Split the leading axis into equal blocks, padding it with zeros."""
-    padding = [(0, -len(array) % blocks)] + [(0, 0)] * (array.ndim - 1)
-    return jnp.pad(array, padding).reshape(blocks, -1, *array.shape[1:])
+    def add(total: Array, block: tuple[Array, ...]) -> tuple[Array, Any]:
+        term, other = function(block)
+        return total + term, other
+
+    stacked = tuple(map(split, arrays))
+    # Under shard_map the sum must start with a term's type, which includes the axes it varies on.
+    zero = jnp.zeros_like(function(tuple(array[0] for array in stacked))[0])
+    return lax.scan(add, zero, stacked)

@@ -29,7 +29,7 @@ class Batch(NamedTuple):
 
 Loss = Callable[[Any, Batch, Any], Array]
 Score = Callable[[Any, Batch], tuple[Array, Array]]
-Optimizer = Callable[[Any], optax.GradientTransformation]
+Optimizer = Callable[[Any], optax.GradientTransformation] | optax.GradientTransformation
 Schedule = Callable[[Array], Array]
 
 
@@ -81,9 +81,15 @@ def variables(network: nnx.Module) -> tuple[Any, ...]:
     return nnx.state(network, nnx.Param, ...)
 
 
+def _at_rate(optimizer: Optimizer, rate: Any) -> optax.GradientTransformation:
+    if isinstance(optimizer, optax.GradientTransformation):
+        return optax.chain(optimizer, optax.scale(rate))
+    return optimizer(rate)
+
+
 @jax.jit(static_argnums=2)
 def start(parameters: Any, buffers: Any, optimizer: Optimizer, learning_rate: float) -> State:
-    fresh, both = optimizer(learning_rate).init(parameters), (parameters, buffers)
+    fresh, both = _at_rate(optimizer, learning_rate).init(parameters), (parameters, buffers)
     zero = jnp.zeros((), jnp.int32)
     return State(*both, fresh, zero, both, both, zero, jnp.zeros(()) + jnp.inf)
 
@@ -107,14 +113,17 @@ def run_epoch(
         (loss, buffers), gradient = jax.value_and_grad(objective, has_aux=True)(
             parameters, buffers, batch
         )
-        factor = 1 if recipe.schedule is None else recipe.schedule(steps / inputs.all_steps)
-        optimizer = recipe.optimizer(inputs.learning_rate * factor)
-        updates, moments = optimizer.update(gradient, moments, parameters)
+        done = steps.astype(float) / inputs.all_steps
+        factor = 1 if recipe.schedule is None else recipe.schedule(done)
+        optimizer = _at_rate(recipe.optimizer, inputs.learning_rate * factor)
+        with jax.numpy_dtype_promotion("standard"):  # Optax's Muon fails under "strict".
+            updates, moments = optimizer.update(gradient, moments, parameters)
         parameters = optax.apply_updates(parameters, updates)
         return (parameters, buffers, moments, steps + 1), (loss, batch.rows.sum())
 
     old = structure.unflatten(leaves)
     learned, loss = _sweep(learn, old[:4], inputs.rows, order, recipe.batch_size, key)
+    # The old average counts for more as the epochs pass, so that it spans a fixed share of them.
     memory = 1 - 1 / (1 + inputs.averaging * epoch)
 
     def blend(new: Array, old: Array) -> Array:
@@ -158,6 +167,7 @@ def _sweep(
         chosen = order[first + slots % left]
         batch = Batch(rows.x[chosen], rows.y[chosen], slots < left, jax.random.fold_in(key, index))
         state, (mean, weight) = visit(state, batch)
+        mean, weight = jnp.asarray(mean, total.dtype), jnp.asarray(weight, total.dtype)
         return state, total + mean * weight, count + weight
 
     batches = -(-rows.size // batch_size)

@@ -1,4 +1,4 @@
-"""The scikit-learn faces of the networks."""
+"""The networks as scikit-learn estimators."""
 
 from collections.abc import Callable
 from functools import cache, partial

@@ -1,4 +1,4 @@
-"""What the scikit-learn faces of all networks share: checking, scaling, training, predicting."""
+"""What the estimators of all networks share: checking, scaling, training, predicting."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -14,13 +14,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fdiv.compiling import map_blocks
 from fdiv.network import arrays_of, with_arrays
+from fdiv.splits import held_out_rows
+from fdiv.targets import StandardisedTargets
 from fdiv.training import Job, Training, train, train_many
 
 _FEWEST_GROUPS_TO_VALIDATE = 5
 _VALUES_PER_PREDICTION = 2**16
 
 
-class NetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class NetworkRegressor(StandardisedTargets, MultiOutputMixin, RegressorMixin, BaseEstimator):
     """Trains a network on standardised targets, which may be NaN where missing."""
 
     validation_fraction: float
@@ -64,17 +66,7 @@ class NetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             on_epoch: see :func:`fdiv.train`.
         """
         job, recipe = self._prepare(X, y, groups, validation)
-        network, data, key, strengths, held_out = job
-        result = train(
-            network,
-            data=data,
-            key=key,
-            strengths=strengths,
-            validation=held_out,
-            on_epoch=on_epoch,
-            **recipe,
-        )
-        return self._adopt(result)
+        return self._adopt(train(**job._asdict(), on_epoch=on_epoch, **recipe))
 
     def _prepare(
         self,
@@ -88,13 +80,17 @@ class NetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         random = check_random_state(self.random_state)
         spectra, labels, groups = labelled_rows(self, X, y, groups)
         self._fit_scaling(spectra)
-        self.target_mean_, self.target_scale_ = np.nanmean(labels, 0), np.nanstd(labels, 0)
+        self._fit_targets(labels)
         data = self._standardise(spectra, labels)
         held_out = None
         if validation is not None:
             held_out = self._standardise(*labelled_rows(self, *validation, reset=False)[:2])
-        elif (aside := self._validation_rows(groups, random)).any():
-            held_out, data = (data[0][aside], data[1][aside]), (data[0][~aside], data[1][~aside])
+        elif len(np.unique(groups)) >= _FEWEST_GROUPS_TO_VALIDATE:
+            seed = random.randint(2**31 - 1)
+            aside = held_out_rows(groups, labels, self.validation_fraction, seed)
+            if aside.any():
+                held_out = data[0][aside], data[1][aside]
+                data = data[0][~aside], data[1][~aside]
 
         weights_key, training_key = (jax.random.key(s) for s in random.randint(2**31 - 1, size=2))
         build, shape = self._architecture()
@@ -117,9 +113,7 @@ class NetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         graph, state = nnx.split(self.network_)
         # One batch shape: a single compilation, and a result that never depends on other rows.
         size = int(np.clip(_VALUES_PER_PREDICTION // spectra.shape[1], 1, 256))
-        outputs = map_blocks(partial(_apply, graph, state), spectra, size)
-        outputs = outputs.reshape(-1, *np.shape(self.target_mean_))
-        return outputs.astype(float) * self.target_scale_ + self.target_mean_
+        return self._restore_targets(map_blocks(partial(_apply, graph, state), spectra, size))
 
     @property
     def network_(self) -> nnx.Module:
@@ -131,15 +125,7 @@ class NetworkRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _standardise(
         self, spectra: np.ndarray, labels: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        targets = (labels - self.target_mean_) / np.where(self.target_scale_, self.target_scale_, 1)
-        return self._scale(spectra), targets.reshape(len(labels), -1).astype(np.float32)
-
-    def _validation_rows(self, groups: np.ndarray, random: np.random.RandomState) -> np.ndarray:
-        names = np.unique(groups)
-        if len(names) < _FEWEST_GROUPS_TO_VALIDATE:
-            return np.zeros(len(groups), bool)
-        count = min(int(np.ceil(self.validation_fraction * len(names))), len(names) - 1)
-        return np.isin(groups, random.permutation(names)[:count])
+        return self._scale(spectra), self._standardise_targets(labels).astype(np.float32)
 
 
 def fit_many(

@@ -26,6 +26,15 @@ def with_stored_gradient(array: Array) -> Array:
 with_stored_gradient.defvjp(lambda array: (array, None), lambda _, gradient: (stored(gradient),))
 
 
+@jax.custom_jvp
+def without_gradient(array: Array) -> Array:
+    """Like ``lax.stop_gradient``, which chex's gradient check replaces by an array of ones."""
+    return array
+
+
+without_gradient.defjvps(lambda _, array, __: jnp.zeros_like(array))
+
+
 def short_factor(size: int) -> int:
     """A length for the axis of :func:`fused_sums` that divides ``size``."""
     return next(factor for factor in (4, 5, 3, 2, 1) if size % factor == 0)

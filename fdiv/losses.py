@@ -1,10 +1,13 @@
 """Errors, the divergence regulariser and weight penalties. A NaN target is missing."""
 
+import warnings
 from collections.abc import Callable
+from math import comb
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import Array
 from jax.typing import ArrayLike
@@ -12,6 +15,7 @@ from jax.typing import ArrayLike
 from fdiv.divergence import divergence
 from fdiv.epochs import Batch
 from fdiv.network import Network, Step
+from fdiv.samples import as_floats, replicated
 
 _FEWEST_COMPLETE_ROWS = 4
 # Errors below this are penalised as squares, so that the gradient vanishes at an exact fit.
@@ -53,13 +57,20 @@ def absolute_error(predictions: Array, targets: Array) -> Array:
 
 
 def _mean_penalty(penalty: Callable[[Array], Array], predictions: Array, targets: Array) -> Array:
+    predictions, targets = _matching(predictions, targets)
+    known = ~jnp.isnan(targets)
+    total = penalty(jnp.where(known, predictions - targets, 0)).sum()
+    return total / jnp.maximum(known.sum(dtype=total.dtype), 1)
+
+
+def _matching(predictions: Array, targets: Array) -> list[Array]:
+    predictions, targets = map(replicated, as_floats(predictions, targets))
     if predictions.shape != targets.shape:
         raise ValueError(f"Predictions are {predictions.shape} but targets {targets.shape}.")
-    known = ~jnp.isnan(targets)
-    return penalty(jnp.where(known, predictions - targets, 0)).sum() / jnp.maximum(known.sum(), 1)
+    return [predictions, targets]
 
 
-def divergence_loss(
+def divergence_penalty(
     predictions: Array,
     targets: Array,
     weight: ArrayLike,
@@ -67,9 +78,9 @@ def divergence_loss(
     scale: ArrayLike = 2.0,
     paired: ArrayLike = False,
 ) -> Array:
-    r"""The paper's loss, :math:`\mathrm{MSE} + w (D - \gamma)^2`.
+    r"""The regulariser :math:`w (D - \gamma)^2` alone, to add to any loss.
 
-    D is taken over the rows with no missing target, and left out below four such rows.
+    D is taken over the rows with no missing target. With fewer than four, the penalty is 0.
 
     Args:
         predictions: (batch, targets).
@@ -81,40 +92,72 @@ def divergence_loss(
 
     Example:
         >>> targets = jnp.arange(8.0).reshape(4, 2)
-        >>> round(float(divergence_loss(targets + 100, targets, 1.0, 0.0)))
-        10001
+        >>> round(float(divergence_penalty(targets + 100, targets, 8.0, 0.5)), 3)
+        2.0
     """
-    error = squared_error(predictions, targets)
+    predictions, targets = _matching(predictions, targets)
     if len(targets) < _FEWEST_COMPLETE_ROWS:
-        return error
+        return jnp.zeros((), targets.dtype)
     complete = ~jnp.isnan(targets).reshape(len(targets), -1).any(1)
     enough = complete.sum() >= _FEWEST_COMPLETE_ROWS
     # A discarded D must still be finite, or its gradient would be 0 * NaN.
     rows = complete | ~enough
     filled = jnp.where(jnp.isnan(targets), 0, targets)
     found = divergence(predictions, filled, scale, x_mask=rows, y_mask=rows, paired=paired)
-    return error + jnp.where(enough, weight * (found - target_divergence) ** 2, 0)
+    weight, gamma = (jnp.asarray(value, found.dtype) for value in (weight, target_divergence))
+    return jnp.where(enough, weight * (found - gamma) ** 2, 0)
+
+
+def divergence_loss(
+    predictions: Array,
+    targets: Array,
+    weight: ArrayLike,
+    target_divergence: ArrayLike,
+    scale: ArrayLike = 2.0,
+    paired: ArrayLike = False,
+) -> Array:
+    """The paper's loss: :func:`squared_error` plus :func:`divergence_penalty`."""
+    penalty = divergence_penalty(predictions, targets, weight, target_divergence, scale, paired)
+    return squared_error(predictions, targets) + penalty
+
+
+def warn_if_idle(strengths: Strengths | None, targets: np.ndarray, batch_size: int) -> None:
+    """Warn if the divergence has a weight, but almost no batch has the rows that it needs."""
+    if strengths is None or not strengths.weight:
+        return
+    rows, size = len(targets), min(batch_size, len(targets))
+    complete = int((~np.isnan(targets)).reshape(rows, -1).all(1).sum())
+    too_few = range(min(size + 1, _FEWEST_COMPLETE_ROWS))
+    idle = sum(comb(complete, k) * comb(rows - complete, size - k) for k in too_few)
+    if (active := 1 - idle / comb(rows, size)) < 0.05:
+        warnings.warn(
+            f"The divergence acts in {active:.0%} of the batches: it needs {_FEWEST_COMPLETE_ROWS} "
+            f"rows with every label, a batch has {size} rows, and {complete} of all {rows} have "
+            "every label. Use larger batches or fewer targets, or set weight=0.",
+            stacklevel=2,
+        )
 
 
 def weight_penalty(parameters: Any, l1: ArrayLike, l2: ArrayLike) -> Array:
     """l1 * sum |p| + l2 * sum p^2 / 2, over every array of a pytree."""
-    flat = jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(parameters)])
+    flat = jnp.concatenate([leaf.ravel() for leaf in as_floats(*jax.tree.leaves(parameters))])
+    l1, l2 = (jnp.asarray(factor, flat.dtype) for factor in (l1, l2))
     # Unlike jnp.abs, this has no slope at zero.
     return (l1 * flat * jnp.sign(flat) + l2 * flat**2 / 2).sum()
 
 
-def regression_loss(network: nnx.Module, batch: Batch, strengths: Strengths) -> Array:
+def regression_loss(network: nnx.Module, batch: Batch, strengths: Strengths | None) -> Array:
     """:func:`divergence_loss` plus :func:`weight_penalty`, as a loss for :func:`fdiv.train`.
 
     ``strengths.dropout`` reaches a :class:`fdiv.Network`; any other module keeps its own dropout.
     """
+    strengths = strengths or Strengths()
     if isinstance(network, Network):
         predictions = network(batch.x, Step(batch.rows, strengths.dropout, batch.key))
     else:
         predictions = network(batch.x)
     fit = divergence_loss(
-        predictions,
-        _real_targets(batch),
+        *_real_rows(predictions, batch),
         strengths.weight,
         strengths.target_divergence,
         strengths.scale,
@@ -125,21 +168,23 @@ def regression_loss(network: nnx.Module, batch: Batch, strengths: Strengths) -> 
 
 def regression_score(network: nnx.Module, batch: Batch) -> tuple[Array, Array]:
     """The mean squared error and the number of targets behind it, for :func:`fdiv.train`."""
-    targets = _real_targets(batch)
-    return squared_error(network(batch.x), targets), (~jnp.isnan(targets)).sum()
+    predictions, targets = _real_rows(network(batch.x), batch)
+    return squared_error(predictions, targets), (~jnp.isnan(targets)).sum()
 
 
 def absolute_loss(network: Network, batch: Batch, dropout: ArrayLike) -> Array:
     """:func:`absolute_error` as a loss for :func:`fdiv.train`, whose strengths are the dropout."""
     predictions = network(batch.x, Step(batch.rows, dropout, batch.key))
-    return absolute_error(predictions, _real_targets(batch))
+    return absolute_error(*_real_rows(predictions, batch))
 
 
 def absolute_score(network: nnx.Module, batch: Batch) -> tuple[Array, Array]:
     """:func:`absolute_error` and the number of targets behind it, for :func:`fdiv.train`."""
-    targets = _real_targets(batch)
-    return absolute_error(network(batch.x), targets), (~jnp.isnan(targets)).sum()
+    predictions, targets = _real_rows(network(batch.x), batch)
+    return absolute_error(predictions, targets), (~jnp.isnan(targets)).sum()
 
 
-def _real_targets(batch: Batch) -> Array:
-    return jnp.where(batch.rows[:, None], batch.y, jnp.nan)
+def _real_rows(predictions: Array, batch: Batch) -> tuple[Array, Array]:
+    """Predictions and targets as (batch, targets), with missing targets in the padding rows."""
+    predictions, targets = (a.reshape(len(a), -1) for a in as_floats(predictions, batch.y))
+    return predictions, jnp.where(batch.rows[:, None], targets, jnp.nan)

@@ -49,12 +49,14 @@ class MLP(Network):
 
 
 def _drop(activations: Array, step: Step, layer: int) -> Array:
+    rate = jnp.asarray(step.dropout, activations.dtype)
+
     def draw() -> Array:
         key = jax.random.fold_in(step.key, layer)
-        kept = jax.random.uniform(key, activations.shape) >= step.dropout
-        return (kept / (1 - step.dropout)).astype(activations.dtype)
+        kept = jax.random.uniform(key, activations.shape, rate.dtype) >= rate
+        return kept.astype(rate.dtype) / (1 - rate)
 
-    return activations * lax.cond(step.dropout != 0, draw, lambda: jnp.ones_like(activations))
+    return activations * lax.cond(rate != 0, draw, lambda: jnp.ones_like(activations))
 
 
 @jax.jit(static_argnums=1)

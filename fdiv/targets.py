@@ -1,6 +1,10 @@
 """Standardising the targets, which every regressor that needs it does in this one way."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import r2_score
 
 
 def spread(values: np.ndarray) -> np.ndarray:
@@ -10,6 +14,20 @@ def spread(values: np.ndarray) -> np.ndarray:
 
 class StandardisedTargets:
     """A mixin for estimators that learn (rows,) or (rows, targets) labels at unit variance."""
+
+    predict: Any
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R^2 on each target's known labels, averaged over the targets that have any."""
+        predictions = self.predict(X)
+        labels = np.asarray(y, float).reshape(predictions.shape).reshape(len(predictions), -1)
+        weights = np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight)
+        scores = [
+            r2_score(true[known], predicted[known], sample_weight=weights[known])
+            for true, predicted in zip(labels.T, predictions.reshape(labels.shape).T, strict=True)
+            if (known := ~np.isnan(true)).any()
+        ]
+        return float(np.mean(scores))
 
     def _fit_targets(self, labels: np.ndarray) -> None:
         self.target_mean_, self.target_scale_ = np.nanmean(labels, 0), spread(labels)

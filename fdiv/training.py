@@ -25,6 +25,7 @@ from fdiv.epochs import (
     start,
     variables,
 )
+from fdiv.losses import regression_loss, warn_if_idle
 
 _Module = TypeVar("_Module", bound=nnx.Module)
 _Data = tuple[ArrayLike, ArrayLike]
@@ -90,8 +91,9 @@ def train(
             Needed with ``validation``.
         epochs: passes over the data.
         batch_size: rows a step.
-        optimizer: maps the learning rate to an Optax transformation, as ``optax.adam`` does.
-        learning_rate: passed to ``optimizer``.
+        optimizer: maps the learning rate to an Optax transformation, as ``optax.adam`` does; or
+            is a transformation itself, such as ``optax.adam(1e-3)``.
+        learning_rate: passed to ``optimizer``, or else a factor of that transformation's steps.
         schedule: maps the share of the steps taken so far to a factor of the learning rate.
         averaging: if above 0, what is scored and kept is a moving average of the network over
             about this last share of the epochs so far, and not the network itself.
@@ -143,6 +145,9 @@ def train_many(
         raise ValueError(f"epochs and batch_size must be positive, not {epochs} and {batch_size}.")
     if any((job.validation is None) != (score is None) for job in jobs):
         raise ValueError("Give validation and score together, or neither.")
+    if loss is regression_loss:
+        for job in jobs:
+            warn_if_idle(job.strengths, np.asarray(job.data[1]), batch_size)
     networks = [nnx.clone(job.network) for job in jobs]
     networks[0].train()
     training_graph = nnx.graphdef(networks[0])
@@ -156,31 +161,31 @@ def train_many(
 
     states = [start(*variables(network), optimizer, learning_rate) for network in networks]
     structure, given = jax.tree.structure(states[0]), []
-    for job, own, aside in zip(jobs, rows, held_out, strict=True):
-        numbers = job.strengths, learning_rate, averaging, epochs * -(-own.size // batch_size)
+    for job, job_rows, job_held_out in zip(jobs, rows, held_out, strict=True):
+        numbers = job.strengths, learning_rate, averaging, epochs * -(-job_rows.size // batch_size)
         numbers = jax.tree.map(lambda value: np.asarray(value, float), numbers)
-        given.append(Inputs._make([own, aside, *numbers, job.key]))
-    team = _Alone() if len(jobs) == 1 else _Together(len(jobs))
-    leaves, inputs = team.join([jax.tree.leaves(state) for state in states]), team.join(given)
+        given.append(Inputs._make([job_rows, job_held_out, *numbers, job.key]))
+    layout = _Single() if len(jobs) == 1 else _Stacked(len(jobs))
+    leaves, inputs = layout.join([jax.tree.leaves(state) for state in states]), layout.join(given)
     shufflers = [np.random.default_rng(np.asarray(jax.random.key_data(job.key))) for job in jobs]
     orders = np.zeros((len(jobs), len(rows[0].x)), np.int32)
     history = np.empty((epochs, len(jobs), 2))
     for epoch in range(epochs):
-        for order, shuffler, own in zip(orders, shufflers, rows, strict=True):
-            order[: own.size] = shuffler.permutation(int(own.size))
-        leaves, history[epoch] = team.run_epoch(recipe, structure, leaves, inputs, orders, epoch)
+        for order, shuffler, job_rows in zip(orders, shufflers, rows, strict=True):
+            order[: job_rows.size] = shuffler.permutation(int(job_rows.size))
+        leaves, history[epoch] = layout.run_epoch(recipe, structure, leaves, inputs, orders, epoch)
         if on_epoch is not None:
             on_epoch(epoch, *history[epoch].T)
 
     results = []
-    for number, (network, part) in enumerate(zip(networks, team.split(leaves), strict=True)):
+    for number, (network, part) in enumerate(zip(networks, layout.split(leaves), strict=True)):
         state = jax.tree.unflatten(structure, part)
         nnx.update(network, *state.best)
         results.append(Training(network, int(state.best_epoch), *history[:, number].T))
     return results
 
 
-class _Alone:
+class _Single:
     """One network, with no axis of networks to slow it."""
 
     def join(self, trees: list[Any]) -> Any:
@@ -194,8 +199,8 @@ class _Alone:
         return tuned_jit(run_epoch, (0, 1))(*fixed, orders[0], epoch)
 
 
-class _Together:
-    """Networks along a first axis, which repeats fill until each device has an equal part."""
+class _Stacked:
+    """Networks along a first axis, padded with repeats so that each device has as many."""
 
     def __init__(self, count: int) -> None:
         devices = jax.local_devices()[:count]
@@ -241,7 +246,7 @@ def _check_finite(epoch: int, loss: float, score: float) -> None:
 
 
 def _padded(data: Sequence[Any]) -> list[Rows]:
-    """All to one round size. A lone small table gets room to spare, which others will share."""
+    """All padded to one round size, so that data sets of similar sizes share a compilation."""
     pairs = [(np.asarray(x), np.asarray(y)) for x, y in data]
     for x, y in pairs:
         if len(x) != len(y) or len(x) == 0:

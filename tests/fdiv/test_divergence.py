@@ -165,3 +165,14 @@ def test_paired_sets_leave_out_each_points_partner(x64, size):
         np.testing.assert_allclose(found, expected, atol=1e-12)
     assert ours(y, True)[0] == pytest.approx(0, abs=1e-12)
     assert ours(x, False)[0] == pytest.approx(divergence(x, y))
+
+
+@pytest.mark.parametrize("size", [16, 150])
+@pytest.mark.parametrize("far", [[1e7], [1e12], [1e7, -3e5, 4e4]])
+def test_outliers_leave_the_other_rows_gradients_exact(size, far):
+    x, y = samples(size, size, 3)
+    x[: len(far), :2] = np.array(far)[:, None]
+    found = gradients(x, y, 2.0)[0]
+    with jax.enable_x64(True):
+        expected = np.asarray(gradients(x.astype(float), y.astype(float), 2.0)[0])
+    np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())

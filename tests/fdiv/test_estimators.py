@@ -71,3 +71,16 @@ def test_given_validation_rows_choose_the_epoch():
 def test_bad_settings_are_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         fitted(**setting)
+
+
+@pytest.mark.parametrize(
+    ("batch_size", "missing", "idle"),
+    [(3, 0, True), (16, 120, True), (16, 117, True), (16, 60, False)],
+)
+def test_a_divergence_that_cannot_act_says_so(batch_size, missing, idle, recwarn):
+    labels = Y.copy()
+    labels[np.arange(missing), np.arange(missing) % 2] = np.nan
+    fitted(y=labels, batch_size=batch_size, epochs=1, weight=0.0)
+    assert not recwarn
+    fitted(y=labels, batch_size=batch_size, epochs=1, weight=100.0)
+    assert ["acts in 0% of the batches" in str(w.message) for w in recwarn] == [True] * idle

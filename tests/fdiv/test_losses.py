@@ -17,6 +17,8 @@ def test_missing_labels_leave_the_error_and_the_divergence(x64, incomplete):
         expected += 3 * (fdiv.divergence(PREDICTIONS[incomplete:], TARGETS[incomplete:]) - 0.1) ** 2
     loss = jax.jit(lambda predictions: fdiv.divergence_loss(predictions, targets, 3.0, 0.1))
     assert loss(PREDICTIONS) == pytest.approx(expected)
+    penalty = fdiv.divergence_penalty(PREDICTIONS, targets, 3.0, 0.1)
+    assert penalty == pytest.approx(expected - np.nanmean((PREDICTIONS - targets) ** 2))
     assert not jax.grad(loss)(PREDICTIONS)[:incomplete, 0].any()
     chex.assert_numerical_grads(loss, (PREDICTIONS,), order=1, atol=1e-6)
 
