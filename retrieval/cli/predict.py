@@ -35,7 +35,7 @@ def predict(
     from retrieval.calibration.model import load
     from retrieval.calibration.scores import TOTAL, limit_column
     from retrieval.libs import Correction
-    from retrieval.preprocessing.transforms import is_abundance
+    from retrieval.preprocessing.targets import is_abundance
     from retrieval.support import outputs
     from retrieval.tables import Table, read_table, write_csv
     from retrieval.tables.formats import file_of
@@ -43,7 +43,7 @@ def predict(
     outputs.check_output(out, outputs.PREDICTIONS, model, correction, *map(file_of, spectra))
     if divide and correction is None:
         raise InputError("--divide needs a --correction to divide by.")
-    correct = None if correction is None else Correction.read(correction, divide)
+    correction_step = None if correction is None else Correction.read(correction, divide)
     fitted = load(model)
     observed = any((columns, wavelength_unit, depth_unit, widths))
     if any(name.casefold() == "temperature" or is_abundance(name) for name in fitted.targets):
@@ -67,8 +67,8 @@ def predict(
         )
     results, notes = [], [f"Opacities: {text}" for text in fitted.opacities]
     for table in tables:
-        if correct is not None:
-            table = correct(table, fitted.used_axis)
+        if correction_step is not None:
+            table = correction_step.correct(table, fitted.used_axis)
             notes.append(f"{'Divided' if divide else 'Multiplied'} by the factors of {correction}.")
         results.append(fitted.predict(table, level, progress=True))
         notes += table.notes

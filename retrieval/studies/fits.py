@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ import fdiv
 from retrieval.calibration.importance import band_effects
 from retrieval.calibration.pipeline import Pipeline
 from retrieval.calibration.standards import Standards
-from retrieval.preprocessing.transforms import SpectrumScaler, TargetScaler
+from retrieval.preprocessing.schemes import Scheme
 from retrieval.regressors import regressor
 from retrieval.studies.designs import Candidate
 from retrieval.support.checkpoints import Document
@@ -30,61 +31,56 @@ class Fit(NamedTuple):
     explained: bool = False  # whether to find the wavelengths that drive it
 
 
+class _Prepared(NamedTuple):
+    """A run's preprocessed spectra and labels, and what joins a network to that preprocessing."""
+
+    training: tuple[np.ndarray, np.ndarray]
+    validation: tuple[np.ndarray, np.ndarray]
+    pipeline: Callable[[Any], Pipeline]
+
+
 @dataclass(frozen=True, eq=False)
 class Fits:
     """What all fits share. Each gives its test rows' ``predictions``, and its ``seconds``.
 
     Attributes:
-        folds: (runs, rows) each row's tenth.
-        conversions: see :func:`retrieval.preprocessing.transforms.target_conversions`.
+        folds: (runs, rows) the tenth that each row falls in: TEST, VALIDATION or a later one.
     """
 
     standards: Standards
     folds: np.ndarray
-    transform: str
-    conversions: tuple[np.ndarray, np.ndarray]
+    scheme: Scheme
     epochs: int
     seed: int
 
     def networks(
         self, fits: list[Fit], on_epoch: Callable[..., None] = stop_if_cancelled
     ) -> list[Document]:
-        """All at once. They also give their ``best_epoch`` and its ``validation`` error."""
-        start, runs = time.perf_counter(), {fit.run for fit in fits}
-        scalers = {run: self._scalers(run) for run in runs}
-
-        def scaled(run: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            spectra, targets = scalers[run]
-            return spectra(self.standards.spectra[rows]), targets(self.standards.labels[rows])
-
-        training = {run: scaled(run, self.folds[run] > VALIDATION) for run in runs}
-        validation = {run: scaled(run, self.folds[run] == VALIDATION) for run in runs}
+        """Train them all at once. Each also gives its ``best_epoch`` and ``validation`` error."""
+        start = time.perf_counter()
+        runs = {run: self._prepared(run) for run in {fit.run for fit in fits}}
+        prepared = [runs[fit.run] for fit in fits]
         # Within a run all methods start from the same weights and see the same batches.
         seeds = [np.random.SeedSequence([self.seed, fit.run]).generate_state(1) for fit in fits]
         models: list[Any] = [
             regressor("cnn", **fit.strengths, epochs=self.epochs, random_state=int(seed[0]))
             for fit, seed in zip(fits, seeds, strict=True)
         ]
-        data = ([part[fit.run] for fit in fits] for part in (training, validation))
-        fdiv.fit_many(models, *data, on_epoch=on_epoch)
+        training, validation = [p.training for p in prepared], [p.validation for p in prepared]
+        fdiv.fit_many(models, training, validation, on_epoch=on_epoch)
         seconds = (time.perf_counter() - start) / len(fits)
         return [
-            self._tested(Pipeline(*scalers[fit.run], model), fit, seconds)
-            | {
-                "best_epoch": model.best_epoch_,
-                "validation": _lowest_validation_error(model),
-            }
-            for fit, model in zip(fits, models, strict=True)
+            self._tested(run.pipeline(model), fit, seconds)
+            | {"best_epoch": model.best_epoch_, "validation": _lowest_validation_error(model)}
+            for fit, run, model in zip(fits, prepared, models, strict=True)
         ]
 
     def pls(self, fits: list[Fit]) -> list[Document]:
         """Tuned by cross-validation within the training rows."""
         documents = []
         for fit in fits:
-            start, data = time.perf_counter(), self.standards.take(self.folds[fit.run] > VALIDATION)
-            fitted = Pipeline.fit(
-                regressor("pls"), [self.transform], self.conversions, data, lambda _: None
-            )
+            start = time.perf_counter()
+            fitted = Pipeline.fit(regressor("pls"), self.scheme, self._training(fit.run))
             documents.append(self._tested(fitted, fit, time.perf_counter() - start))
         return documents
 
@@ -94,7 +90,7 @@ class Fits:
         on_cpu = jax.default_backend() == "cpu"
         return [{"at_once": 1 if on_cpu else each * jax.local_device_count()}]
 
-    def pace(self, fits: list[Fit]) -> list[Document]:
+    def expected_seconds(self, fits: list[Fit]) -> list[Document]:
         """The ``seconds`` that these fits will take at once, from a few epochs once compiled."""
         replace(self, epochs=1).networks(fits)
         times = [time.perf_counter()]
@@ -104,14 +100,23 @@ class Fits:
         others = (self.epochs - _TIMED_EPOCHS) * float(np.diff(times[1:]).mean())
         return [{"seconds": time.perf_counter() - times[0] + others}] * len(fits)
 
-    def _scalers(self, run: int) -> tuple[SpectrumScaler, TargetScaler]:
-        spectra, labels, _ = self.standards.take(self.folds[run] > VALIDATION)
-        targets = TargetScaler.fit(labels, *self.conversions)
-        return SpectrumScaler.fit(self.transform, spectra), targets
+    def _training(self, run: int) -> Standards:
+        return self.standards.subset(self.folds[run] > VALIDATION)
+
+    def _prepared(self, run: int) -> _Prepared:
+        training, axis = self._training(run), self.standards.used_axis
+        validation = self.standards.subset(self.folds[run] == VALIDATION)
+        chain = self.scheme.transforms[0].fit(training.spectra, axis)
+        targets = training.conversion(self.scheme)
+        return _Prepared(
+            (chain(training.spectra, axis), targets(training.labels)),
+            (chain(validation.spectra, axis), targets(validation.labels)),
+            partial(Pipeline, chain, targets, axis=axis),
+        )
 
     def _tested(self, pipeline: Pipeline, fit: Fit, seconds: float) -> Document:
         fold, spectra = self.folds[fit.run], self.standards.spectra
-        floor = self.standards.floor(fold > VALIDATION)
+        floor = self._training(fit.run).floor()
         predictions = np.maximum(pipeline(spectra[fold == TEST]), floor)
         document = {"predictions": predictions, "seconds": seconds}
         if fit.explained:

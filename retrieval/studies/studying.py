@@ -10,10 +10,10 @@ import joblib
 import numpy as np
 import pandas as pd
 
+from fdiv.splits import grouped_folds
 from retrieval.calibration.standards import Standards
 from retrieval.instruments import Instrument
-from retrieval.preprocessing.transforms import find_scheme, scheme_name, target_conversions
-from retrieval.regressors.folds import grouped_folds
+from retrieval.preprocessing.schemes import find_scheme, scheme_name
 from retrieval.studies.designs import BASELINE, PLS, UNREGULARISED, Candidate, Design, find_design
 from retrieval.studies.fits import FOLDS, TEST, VALIDATION, Fit, Fits
 from retrieval.studies.results import Study, Trial
@@ -79,30 +79,30 @@ def study(
             for run in range(design.runs)
         ]
     )
-    conversions = target_conversions(standards.targets, standards.log, chosen)
-    fits = Fits(standards, folds, chosen.transforms[0], conversions, design.epochs, seed)
+    chosen.check_log(standards.log)
+    fits = Fits(standards, folds, chosen, design.epochs, seed)
     notes = (*standards.notes, f"Design: {design}", f"Scheme: {scheme}")
     on_cpu = scheduler is None and jax.default_backend() == "cpu"
     threads = joblib.cpu_count() if on_cpu else 1
     with running(fits, folder and folder / "cells", scheduler, threads) as runner:
         stages = _Stages(fits, runner, at_once)
-        first = {
+        single = {
             (method, run, number): Fit(run, {**UNREGULARISED, **candidate})
             for run in range(design.runs)
             for method, candidates in {BASELINE: [{}], **design.candidates}.items()
             for number, candidate in enumerate(candidates)
         }
         if announce is not None:
-            announce(stages.forecast(first, design.fits - len(first)))
+            announce(stages.forecast(single, design.fits - len(single)))
         with progress_bar("Studying", design.fits + design.runs, progress) as advance:
-            trials = stages.best(Fits.networks, first, advance)
-            second = {
+            trials = stages.best(Fits.networks, single, advance)
+            combined = {
                 (method, run, 0): Fit(run, _merged([trials[part, run] for part in parts]))
                 for run in range(design.runs)
                 for method, parts in design.combined.items()
                 if all((part, run) in trials for part in parts)
             }
-            trials |= stages.best(Fits.networks, second, advance)
+            trials |= stages.best(Fits.networks, combined, advance)
             baselines = {(PLS, run, 0): Fit(run, {}) for run in range(design.runs)}
             trials |= stages.best(Fits.pls, baselines, advance)
         found = Study(
@@ -139,22 +139,18 @@ class _Stages:
     def __init__(self, fits: Fits, runner: Runner, at_once: int | None) -> None:
         self.fits, self.runner = fits, runner
         self.failures: dict[str, str] = {}
-        standards = fits.standards
-        self.data = fingerprint(
-            standards.take(slice(None)),
-            standards.targets,
-            standards.used_axis.centres,
-            fits.transform,
-            fits.conversions,
-        )
+        scheme = fits.scheme.transforms[0].name, fits.scheme.logarithmic
+        self.data = fingerprint(fits.standards.identity(), scheme)
         self.at_once = at_once or self._ask(Fits.capacity, [None], 1)[0]["at_once"]
 
-    def forecast(self, first: Mapping[_Key, Fit], later: int) -> str:
-        left = [fit for fit in first.values() if self.runner.kept(self._task(fit)) is None]
+    def forecast(self, fits: Mapping[_Key, Fit], later: int) -> str:
+        """How long these fits will take, with the ``later`` ones that depend on their results."""
+        left = [fit for fit in fits.values() if self.runner.kept(self._task(fit)) is None]
         if not left:
             return f"At most {later} fits are left from an earlier run."
         trial = left[: self.at_once * self.runner.slots]
-        seconds = np.mean([pace["seconds"] for pace in self._ask(Fits.pace, trial, self.at_once)])
+        timings = self._ask(Fits.expected_seconds, trial, self.at_once)
+        seconds = np.mean([timing["seconds"] for timing in timings])
         waves = sum(-(-count // (self.at_once * self.runner.slots)) for count in (len(left), later))
         return f"Expected duration: {_duration(waves * seconds)}, for {len(left) + later:,} fits."
 
@@ -198,6 +194,7 @@ class _Stages:
         return Task(f"run{fit.run + 1}_{name}", fit)
 
     def _ask(self, work: Work, arguments: Sequence[Any], together: int) -> list[Document]:
+        """Run work whose results are not kept, and which must not fail."""
         tasks = {number: Task(None, value) for number, value in enumerate(arguments)}
         documents = []
         for _, outcome in self.runner.run(work, tasks, together):

@@ -1,4 +1,7 @@
-"""Astronomical constants in SI units: the IAU's nominal values, and CODATA's G."""
+"""Astronomical constants in SI units: the IAU's nominal values, and CODATA's G.
+
+A test compares them with astropy's, whose import would slow the start of every command.
+"""
 
 ASTRONOMICAL_UNIT = 1.495978707e11
 GRAVITATIONAL_CONSTANT = 6.6743e-11

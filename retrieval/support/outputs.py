@@ -10,7 +10,7 @@ import re
 import zipfile
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
@@ -42,7 +42,7 @@ def check_output(path: Path, kind: Kind, *inputs: object) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)) and not path.is_char_device():
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"Cannot write {path}: {folder} is not a folder that you can write in.")
     if path.is_file():
         sources = (Path(source) for source in inputs if isinstance(source, str | os.PathLike))
@@ -85,14 +85,12 @@ def _columns(path: Path) -> list[str]:
     """The header of a table in one of the formats that the product writes."""
     ending = path.suffix.lower()
     if ending == ".parquet":
-        from pyarrow import parquet
-
-        return parquet.read_schema(path).names
+        return _parquet_schema(path).names
     if ending == ".npz":
         with zipfile.ZipFile(path) as archive:
             return [name.removesuffix(".npy") for name in archive.namelist()]
     lines = _opening(path).splitlines(keepends=True)
-    return next(csv.reader(lines, delimiter="\t" if ending == ".tsv" else ","))
+    return next(csv.reader(lines, delimiter="\t" if ending == ".tsv" else ",")) or [""]
 
 
 def containing(pattern: str, *endings: str) -> Kind:
@@ -114,15 +112,27 @@ def spectra(names: Collection[str]) -> Kind:
     """Tables of spectra from the product's own writer that have no other columns than these."""
 
     def recognises(path: Path) -> bool:
-        columns = _columns(path)
-        # The writer quotes every header, which a spreadsheet does not.
-        is_text = path.suffix.lower() not in (".parquet", ".npz")
-        if is_text and f'"{columns[-1]}"' not in _opening(path):
-            return False
         channels = re.compile(r"spectra|(wavelength|-?[\d.]+(e[+-]\d+)?)( \S+)?")
-        return all(name in names or channels.fullmatch(name) for name in columns)
+        others = {name for name in _columns(path) if not channels.fullmatch(name)}
+        return others <= set(names) and _is_from_our_writer(path)
 
     return Kind(_TABLE_ENDINGS, recognises)
+
+
+def _is_from_our_writer(path: Path) -> bool:
+    """It adds no pandas metadata to Parquet, compresses npz, and quotes every header of a text."""
+    if path.suffix.lower() == ".npz":
+        with zipfile.ZipFile(path) as archive:
+            return all(member.compress_type for member in archive.infolist())
+    if path.suffix.lower() == ".parquet":
+        return _parquet_schema(path).pandas_metadata is None
+    return f'"{_columns(path)[-1]}"' in _opening(path)
+
+
+def _parquet_schema(path: Path) -> Any:
+    from pyarrow import parquet
+
+    return parquet.read_schema(path)
 
 
 def _model_name(path: Path) -> str:

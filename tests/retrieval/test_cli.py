@@ -1,14 +1,19 @@
 import subprocess
 import sys
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import retrieval
 from retrieval.cli import main, options
-from retrieval.preprocessing.transforms import SCHEMES
+from retrieval.preprocessing.schemes import SCHEMES
 from retrieval.regressors import KNN, REGRESSORS
+from retrieval.report.demo import FILES as DEMO_FILES
 from retrieval.report.page import Section, write_page
+from retrieval.support.outputs import check_folder
 
 
 @pytest.fixture
@@ -70,6 +75,14 @@ def test_spectra_in_columns_with_a_file_of_labels(run, rocks):
         ("compare rocks.csv --targets CaO --out rocks.csv", "Cannot write"),
         ("predict rocks.csv pls.model --out p.csv", "is not a model file"),
         ("predict pls.model rocks.csv --out pls.model", "would replace an input"),
+        ("predict pls.model rocks.csv --out r.xlsx", "cannot be written as .xlsx"),
+        ("predict pls.model rocks.csv --out r.PARQUET", "cannot be written as .parquet"),
+        ("train rocks.csv --targets CaO --out m.csv", "cannot be written as .csv"),
+        ("train rocks.csv --targets CaO --out m --report r.pdf", "cannot be written as .pdf"),
+        (
+            "train rocks.csv --targets CaO --labels a --labels=b --out m",
+            "given only once",
+        ),
     ],
 )
 def test_mistakes_get_one_line_and_change_no_file(run, tmp_path, line, message):
@@ -81,12 +94,51 @@ def test_mistakes_get_one_line_and_change_no_file(run, tmp_path, line, message):
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
+def test_a_repeated_list_option_counts_every_time(run):
+    run("simulate --n 40 --gases H2O --gases CO2,CO --out s.csv")
+    assert list(pd.read_csv("s.csv").filter(regex="^log_")) == ["log_H2O", "log_CO2", "log_CO"]
+    line = "train rocks.csv --targets CaO --targets SiO2 --log CaO --log SiO2 --model pls --out m"
+    run(f"{line} --scheme NL")
+    model = retrieval.load("m")
+    assert (model.targets, list(model.intervals.logged)) == (("CaO", "SiO2"), [True, True])
+
+
+def test_each_command_replaces_its_own_outputs_and_no_others(run, rocks, tmp_path):
+    retrieval.write_table(replace(rocks, columns=rocks.columns[["sample"]]), "unknown.csv")
+    points = np.c_[np.linspace(1, 5, 30), 0.02 + 1e-4 * np.sin(np.arange(30)), np.full(30, 1e-4)]
+    np.savetxt("points.txt", points, header="wavelength depth error")
+    training = "train rocks.csv --targets CaO --model pls --scheme N"
+    writers = {
+        f"{training} --out": ["m"],
+        f"{training} --out spare --report": ["m.html"],
+        "predict pls.model unknown.csv --out": ["p.csv"],
+        "simulate --n 5 --out": ["s.csv", "s.npz", "s.parquet"],
+        "libs gather unknown.csv --out": ["g.csv", "g.tsv", "g.npz", "g.parquet"],
+        "show points.txt --out": ["o.csv"],
+        "show points.txt --plot": ["o.png", "o.pdf", "o.svg"],
+    }
+    for line, names in writers.items():
+        assert [run(f"{line} {name}")[0] for name in 2 * names] == [0] * 2 * len(names)
+    assert run("compare rocks.csv --targets CaO --models pls --schemes N --out .")[0] == 0
+    pd.read_csv("unknown.csv").to_csv("mine.csv", index=False)
+    pd.read_csv("rocks.csv").to_parquet("mine.parquet")
+    Figure().savefig("mine.png")
+    before = {file.name: file.read_bytes() for file in tmp_path.glob("*.*")}
+    for line, names in writers.items():
+        others = ["m", "m.html", "p.csv", "s.csv", "s.npz", "o.csv", "scores.csv", "report.html"]
+        for name in sorted({*others, "mine.csv", "mine.parquet", "mine.png"} - set(names)):
+            assert run(f"{line} {name}")[0] == 1, (line, name)
+    assert "scores.csv exists" in run("study rocks.csv --targets CaO --quick --out .")[1]
+    assert {file.name: file.read_bytes() for file in tmp_path.glob("*.*")} == before
+
+
 def test_the_demo_leaves_a_report_and_a_model_that_reproduces_it(run, tmp_path):
     assert "synthetic" in run("demo --epochs 2 --spectra 200")[1]
     assert len(pd.read_csv("demo/planets/scores.csv")) == 5 * 6
     assert "Detection knees" in (tmp_path / "demo" / "planets" / "report.html").read_text()
     page = (tmp_path / "demo" / "report.html").read_text()
     assert page.count("data:image/png") == 2
+    assert check_folder("demo", DEMO_FILES)
     run("predict demo/synthetic.model demo/synthetic_test.csv --out p.csv")
     pd.testing.assert_frame_equal(
         pd.read_csv("p.csv"), pd.read_csv("demo/synthetic_predictions.csv")

@@ -17,6 +17,7 @@ from retrieval.libs.synthetic import synthetic_rocks
 from retrieval.studies import DESIGNS, Design
 from retrieval.studies.fits import Fits
 from retrieval.studies.statistics import paired_test
+from retrieval.support import outputs
 from retrieval.support.running import Task, running, stop_if_cancelled
 
 TABLE, TARGETS = synthetic_rocks(40, replicates=2, channels=12), ["SiO2", "CaO"]
@@ -119,6 +120,9 @@ def test_the_command_says_how_long_first_and_writes_its_files(tmp_path, capsys):
     assert len(pd.read_csv(tmp_path / "tests.csv")) == 18 * 4
     assert "Which wavelengths matter" in page
     assert "<b>" not in page
+    assert outputs.check_folder(tmp_path, outputs.STUDY)
+    with pytest.raises(InputError, match=r"scores\.csv exists"):
+        retrieval.compare(TABLE, TARGETS, models="pls", out=tmp_path)
 
 
 def test_the_plain_test_is_scipys_and_the_corrected_one_keeps_its_level():
