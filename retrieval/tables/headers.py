@@ -119,7 +119,8 @@ def _plain_block(
         columns = parse_columns(text, separator, types, mark or ".")
         columns = [pc.utf8_trim_whitespace(c) if c.type == TEXT else c for c in columns]
         repeats_header = pc.any(pc.equal(columns[0], header[0])).as_py()
-        if len(columns) == len(header) and not repeats_header:
+        hides_quote = any(pc.any(pc.starts_with(c, '"')).as_py() for c in columns if c.type == TEXT)
+        if len(columns) == len(header) and not (repeats_header or hides_quote):
             return columns
     return None
 

@@ -19,8 +19,8 @@ from retrieval.tables.table import MOST_CHANNELS
 _ENCODING_SAMPLE_BYTES = 64 * 10**6
 # Small blocks stay in the processor's cache, but a wide table needs many rows to repay the time
 # that each of its columns takes.
-_FEWEST_LINES, _LARGEST_BLOCK = 200, 32 * 10**6
-_MOST_LINES_IN_A_CELL = 1000
+_FEWEST_LINES, _LARGEST_BLOCK = 500, 32 * 10**6
+_MOST_LINES_IN_A_CELL = 2000
 _SEPARATORS = "\t;|, "
 
 
@@ -85,13 +85,8 @@ def parse_columns(
     on_other_length: Callable[[csv.InvalidRow], str] | None = None,
 ) -> list[pa.Array]:
     """The text as columns of these types. Raises ``pyarrow.ArrowInvalid`` if it does not fit."""
-    if separator == " ":
-        is_padded = text.startswith(" ") or "  " in text or "\n " in text
-    else:
-        is_padded = '"' in text and f'{separator} "' in text
-    if is_padded:
-        # Spaces in front of a cell would hide its opening quote, or else make empty cells.
-        text = re.sub(rf'("[^"]*")|(?<![^{separator}\n]) +', r"\1", text)
+    if separator == " " and ("  " in text or "\n " in text or text.startswith(" ")):
+        text = _unpadded(text, separator)
     data, names = text.encode() or b"\n", list(map(str, range(len(types))))
     table = csv.read_csv(
         pa.py_buffer(data),
@@ -107,6 +102,14 @@ def parse_columns(
         cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
         for cells in table.columns
     ]
+
+
+def _unpadded(text: str, separator: str) -> str:
+    """Spaces in front of a cell would hide its opening quote, or else make empty cells."""
+    padding = re.compile(rf"([{separator}\n]) +")
+    parts = text.lstrip(" ").split('"')
+    parts[::2] = (padding.sub(r"\1", unquoted) for unquoted in parts[::2])
+    return '"'.join(parts)
 
 
 class Rows(NamedTuple):
@@ -156,6 +159,8 @@ def split_rows(text: str, separator: str, source: str) -> Rows:
         except pa.ArrowInvalid as error:
             raise InputError(f"{source} is not a readable table. Check its quotes.") from error
 
+    if ' "' in text:
+        text = _unpadded(text, separator)
     usual = text.rstrip("\n").rpartition("\n")[2].count(separator) + 1
     if usual * text.count("\n") > 4 * len(text):
         usual = 1  # Arrow would pad a great many empty lines to that length.

@@ -115,6 +115,7 @@ SAVED = {
     "a title": lambda frame: f"Run of 3 May{',' * (frame.shape[1] - 1)}\n\n{text(frame)}",
     "empty rows": lambda frame: text(frame, lineterminator=f"\n{',' * (frame.shape[1] - 1)}\n"),
     "an empty column": lambda frame: text(frame, lineterminator=",\n"),
+    "copied from Markdown": lambda frame: f"```csv\n{text(frame)}```\n",
     "no last newline": lambda frame: text(frame).rstrip(),
 }
 

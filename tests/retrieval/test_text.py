@@ -37,7 +37,7 @@ def test_the_encoding_is_not_judged_by_half_a_character(tmp_path, monkeypatch, e
     assert list(text.read_text(tmp_path / "a")) == [content]
 
 
-@given(st.lists(st.lists(st.text('a1,;"\n', max_size=4), min_size=1, max_size=5), min_size=1))
+@given(st.lists(st.lists(st.text('a ,;"\n', max_size=4), min_size=1, max_size=5), min_size=1))
 def test_rows_of_any_lengths_come_back_as_the_csv_module_wrote_them(cells):
     csv.writer(written := io.StringIO(), lineterminator="\n").writerows(cells)
     rows = text.split_rows(written.getvalue(), ",", "it")
@@ -69,8 +69,9 @@ def read_in_blocks(tmp_path, monkeypatch):
         CLEAN.replace("\n030", f"\n{HEADER}\n030"),
         CLEAN.replace("\n030", "\n\n,,,,,\n# after lunch\n030") + "\nChecked\n",
         CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n030,", '\n "030",'),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_file_read_in_blocks_is_read_whole(read_in_blocks, content):
     table = read_in_blocks(content)
@@ -104,6 +105,7 @@ def test_a_fault_in_a_late_block_has_its_row(read_in_blocks, slip, message):
     [
         "1.5 2\n3 4\n",
         "Visit 2\n\n  1.5   2  # a remark\n# 9 9\n\t3\t 4\nEnd of data\n",
+        ' "1,5";  "2"\n "3"; 4',
         'wavelength;factor;\n"1,5";2;\n;;\n3;4;',
     ],
 )
