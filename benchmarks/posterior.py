@@ -31,13 +31,11 @@ def comparison() -> str:
 
     from fdiv.compiling import tuned_jit
     from retrieval import transit
-    from retrieval.transit.retrieving.likelihood import SummedLikelihood
-    from retrieval.transit.retrieving.solving import evaluate
 
     observation, start = observed(), time.perf_counter()
     ours = transit.retrieve(observation, **WASP_39, progress=False)
     our_seconds = time.perf_counter() - start
-    likelihood = SummedLikelihood.of(ours.problem.likelihood)
+    likelihood = ours.problem.likelihood.summed()
 
     # Waiting for JAX's other thread would take longer than one spectrum does.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
@@ -60,7 +58,7 @@ def comparison() -> str:
         sampler.run_nested(print_progress=False)
         seconds, found = time.perf_counter() - start, sampler.results
         cube = found.samples_equal(np.random.default_rng(0))
-        theirs = pd.DataFrame(evaluate(likelihood, cube).parameters)[list(likelihood.free)]
+        theirs = pd.DataFrame(likelihood.evaluate_all(cube).parameters)[list(likelihood.free)]
         gaps = (ours.samples.median() - theirs.median()).abs() / ours.samples.std()
         lines.append(
             f"dynesty {dynesty.__version__}, {live} live points, {walks or 'default'} steps: "

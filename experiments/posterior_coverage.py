@@ -21,15 +21,15 @@ from scipy.stats import binom
 from retrieval import transit
 from retrieval.support.checkpoints import fingerprint, remembered
 from retrieval.transit.opacities.selection import Opacities
-from retrieval.transit.retrieving.problem import Problem
-from retrieval.transit.retrieving.solving import PARTICLES, evaluate
+from retrieval.transit.retrieving.problem import Problem, Setup
+from retrieval.transit.retrieving.solving import PARTICLES
 from retrieval.transit.surveys.calibration import with_depths
 
 SYSTEM = {"star_radius": 0.939, "planet_mass": 0.281, "planet_radius": 1.279}
 BINS = Opacities.load(["H2O"]).cells(transit.Bins(np.array([0.6]), np.array([5.0])))
 ERROR = 60e-6
 BLANK = transit.Observation.from_arrays(BINS.centres, BINS.widths, 0.02, ERROR)
-PROBLEM = Problem.build(BLANK, **SYSTEM)
+PROBLEM = Problem.build(BLANK, Setup.build(BINS), **SYSTEM)
 LIKELIHOOD = PROBLEM.likelihood
 LEVELS = 0.68, 0.95
 
@@ -39,11 +39,11 @@ def drawn(number: int) -> tuple[np.ndarray, np.ndarray]:
     random = np.random.default_rng(number)
     # Drawn again if retrieve would refuse it. A choice by the data alone leaves coverage as it is.
     while True:
-        truth = evaluate(LIKELIHOOD, random.random((1, len(LIKELIHOOD.free))))
+        truth = LIKELIHOOD.evaluate_all(random.random((1, len(LIKELIHOOD.free))))
         spread = np.hypot(ERROR, 1e-6 * truth.parameters["extra_noise"][0])
         depths = random.normal(1e-6 * truth.spectrum[0], spread)
         if np.isfinite(truth.log_likelihood[0]) and 0.01 < np.median(depths) < 0.039:
-            return truth.shares[0], depths
+            return truth.cdf[0], depths
 
 
 def trial(number: int, particles: int) -> dict[str, Any]:
@@ -62,13 +62,13 @@ def control(number: int) -> dict[str, float]:
     likelihood = with_depths(PROBLEM, 1e6 * depths).likelihood
     radius = likelihood.free.index("planet_radius")
     # The radius's axis slides with the data.
-    slide = evaluate(likelihood, truth[None]).shares[0, radius] - truth[radius]
+    slide = likelihood.evaluate_all(truth[None]).cdf[0, radius] - truth[radius]
     truth[radius] = (truth[radius] - slide) % 1
     reach, ranks = np.geomspace(1e-6, 1, 200), {}
     for axis, name in enumerate(likelihood.free):
         cube, own = np.tile(truth, (2 * len(reach), 1)), truth[axis]
         cube[:, axis] = np.concatenate([own * (1 - reach[::-1]), own + (1 - own) * reach])
-        logs = evaluate(likelihood, cube).log_likelihood.astype(float)
+        logs = likelihood.evaluate_all(cube).log_likelihood.astype(float)
         below = cumulative_trapezoid(np.exp(logs - logs.max()), cube[:, axis])
         ranks[name] = below[len(reach) - 1] / below[-1]
     return ranks

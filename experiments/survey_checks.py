@@ -17,6 +17,7 @@ import typer
 from scipy.stats import ks_2samp
 
 from retrieval.support.checkpoints import fingerprint, remembered
+from retrieval.support.running import Failure
 from retrieval.transit.retrieving.problem import Problem, Setup
 from retrieval.transit.retrieving.solving import PARTICLES, solve
 from retrieval.transit.surveys import SurveyModel, read_catalogue
@@ -47,7 +48,7 @@ def beside_retrieve(planets: list[Problem], checker: Checker, compared: int, out
     start = time.perf_counter()
     fits = checker.run(planets, out, "Checking", True)
     seconds = (time.perf_counter() - start) / len(planets)
-    done = pd.DataFrame(fit for fit in fits if not isinstance(fit, str))
+    done = pd.DataFrame(fit for fit in fits if not isinstance(fit, Failure))
     print(f"{len(done)} of {len(planets)} fitted, in {seconds:.2f} s each with any compilation.")
     print(done["method"].value_counts().to_dict(), f"{done['trusted'].sum()} trusted.")
     print(f"Median efficiency of the network's draws: {done['efficiency'].median():.1%}")
@@ -74,8 +75,10 @@ def main(
     opacity: Path | None = None,
 ) -> None:
     fitted, catalogue = SurveyModel.load(model), read_catalogue(source)
-    setup = Setup.build(catalogue.bins, fitted.options["gases"], opacity, fitted.options["top"])
-    real = list(problems_of(catalogue, setup, fitted.options["priors"])[0].values())
+    setup = Setup.build(
+        catalogue.bins, fitted.options.get("gases"), opacity, fitted.options.get("top")
+    )
+    real = list(problems_of(catalogue, setup, fitted.options.get("priors"))[0].values())
     checker = Checker(fitted.proposal, PARTICLES, SEED)
     retrieved(real[-1])  # compiles
 
@@ -90,9 +93,9 @@ def main(
     print(table.pivot(index="parameter", columns=["answer", "level"], values="coverage").round(3))
 
     pairs = zip(planets, fits, strict=True)
-    sound = [planet for planet, fit in pairs if not isinstance(fit, str) and fit["trusted"]]
+    sound = [planet for planet, fit in pairs if not isinstance(fit, Failure) and fit["trusted"]]
     foreign = checker.run(list(map(with_foreign_band, sound[:FOREIGNERS])), out, "Foreign", True)
-    trusted = sum(not isinstance(fit, str) and fit["trusted"] for fit in foreign)
+    trusted = sum(not isinstance(fit, Failure) and fit["trusted"] for fit in foreign)
     print(f"Given a band that the model lacks, {trusted} of {len(foreign)} trusted ones stay so.")
 
 

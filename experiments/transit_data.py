@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from retrieval import Table
+from retrieval.calibration.standards import stated_opacities
 from retrieval.preprocessing.transforms import SpectrumScaler
 from retrieval.report.figures import BLUE
 from retrieval.report.page import Section, write_page
@@ -28,7 +29,7 @@ def write_data_report(table: Table, targets: list[str], path: Path) -> None:
         "Normalised": SpectrumScaler.fit("N", table.spectra)(table.spectra),
     }
     sections = [
-        Section("A spectrum (figure 1)", table.opacity_notes(), figures=[spectrum(table)]),
+        Section("A spectrum (figure 1)", stated_opacities(table), figures=[spectrum(table)]),
         Section("Stars and planets (figure 2)", figures=[histograms(bodies, "Systems", True)]),
         Section(
             "Targets (figure 3)",

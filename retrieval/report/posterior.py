@@ -18,17 +18,6 @@ FILES = _SUMMARY, _SAMPLES, _SIGNIFICANCE, _REPORT = (
     "significance.csv",
     "report.html",
 )
-_UNITS = {
-    "temperature": "K",
-    "planet_radius": "Jupiters, at 10 bar",
-    "planet_mass": "Jupiters",
-    "star_radius": "Suns",
-    "log_cloud_pressure": "log10 bar",
-    "log_haze": "log10 times H2's scattering",
-    "extra_noise": "ppm",
-    "offset_": "ppm",
-    "log_": "log10 mixing ratio",
-}
 # Jeffreys' scale, as Trotta (2008) gives it.
 _EVIDENCE = {5.0: "strong", 2.5: "moderate", 1.0: "weak", -np.inf: "none"}
 
@@ -44,8 +33,7 @@ def findings_table(posterior: Posterior) -> pd.DataFrame:
             "upper limit": f"< {number(upper)}",
             "lower limit": f"> {number(lower)}",
         }.get(constraint, "")
-        unit = next((unit for start, unit in _UNITS.items() if name.startswith(start)), "")
-        rows.append((name, constraint, value, unit))
+        rows.append((name, constraint, value, posterior.problem.declared[name].unit))
     return pd.DataFrame(rows, columns=["Parameter", "Constraint", "Value", "Unit"])
 
 
@@ -55,7 +43,7 @@ def significance_table(factors: pd.DataFrame) -> pd.DataFrame:
             gas,
             f"{value:z.2f} ± {error:.2f}",
             next(word for least, word in _EVIDENCE.items() if value >= least)
-            + " (not converged)" * (not converged),
+            + ("" if converged else " (not converged)"),
         )
         for gas, value, error, converged in factors.itertuples()
     ]
@@ -95,7 +83,10 @@ def write_retrieval(posterior: Posterior, folder: PathLike) -> None:
     with ExitStack() as stack:
         for name, table in tables.items():
             write_csv(table, stack.enter_context(replacing(Path(folder, name))))
-        alarming = bool(posterior.warnings)
-        write_page(Path(folder, _REPORT), title, sections, posterior.verdict, alarming)
+        alarming = bool(posterior.doubts)
+        write_page(
+            Path(folder, _REPORT), title, sections, posterior.verdict, alarming, command="retrieve"
+        )
+    # An earlier fit's Bayes factors would pass for this one's.
     if factors is None:
-        Path(folder, _SIGNIFICANCE).unlink(missing_ok=True)  # it would pass for this fit's
+        Path(folder, _SIGNIFICANCE).unlink(missing_ok=True)

@@ -22,7 +22,7 @@ def verdict(survey: Survey) -> str:
         planets["trusted"].sum(),
         (planets["trusted"] & (planets["warnings"] > 0)).sum(),
     )
-    caution = f", though {piled} of them pile up against a prior's edge" * bool(piled)
+    caution = f", though {piled} of them pile up against a prior's edge" if piled else ""
     rest = f"Not trusted: {len(planets) - trusted - skipped}. Skipped: {skipped}."
     return f"{trusted} of {len(planets)} planets are trusted{caution}. {rest}"
 
@@ -44,15 +44,22 @@ def methods_table(survey: Survey) -> pd.DataFrame:
 
 def write_survey(survey: Survey, path: PathLike) -> None:
     alarming = survey.planets["trusted"].mean() < 0.5
-    write_page(path, "Survey of atmospheres", _sections(survey), verdict(survey), alarming)
+    write_page(
+        path,
+        "Survey of atmospheres",
+        _sections(survey),
+        verdict(survey),
+        alarming,
+        command="survey",
+    )
 
 
 def _sections(survey: Survey) -> Iterator[Section]:
     trusted = survey.summary[survey.summary["trusted"]]
-    gases = [f"log_{gas}" for gas in next(iter(survey.problems.values())).likelihood.model.gases]
-    if (gases := [name for name in gases if name in survey.free]) and len(trusted):
+    gases = next(iter(survey.problems.values())).gases
+    if gases and len(trusted):
         counts = pd.crosstab(trusted["parameter"], trusted["constraint"])
-        counts = counts.reindex(index=gases, columns=_CONSTRAINTS, fill_value=0)
+        counts = counts.reindex(index=list(gases), columns=_CONSTRAINTS, fill_value=0)
         text = (
             "Trusted planets only. Dots are medians with 68% intervals, and triangles are 95% "
             "limits. An unconstrained gas is counted, but not drawn."
@@ -100,7 +107,7 @@ def _sections(survey: Survey) -> Iterator[Section]:
     )
 
 
-def population_figure(survey: Survey, gases: list[str]) -> Figure:
+def population_figure(survey: Survey, gases: dict[str, str]) -> Figure:
     """Each gas against the fitted temperature, with limits drawn as limits."""
     summary = survey.summary[survey.summary["trusted"]].set_index("planet")
     columns = min(len(gases), 4)
@@ -108,9 +115,7 @@ def population_figure(survey: Survey, gases: list[str]) -> Figure:
     figure = Figure(figsize=(max(6, 2.75 * columns), 2.7 * rows + 0.9), layout="constrained")
     panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
     names = summary.index.unique()
-    kelvin = pd.Series([survey.problems[name].priors["temperature"].first for name in names], names)
-    if "temperature" in survey.free:
-        kelvin = summary.query("parameter == 'temperature'")["p50"]
+    kelvin = pd.Series([survey.temperature(name) for name in names], names)
     size = 2.5 if len(names) > 100 else 5
     for panel, gas in zip(panels, gases, strict=False):
         own = summary[summary["parameter"] == gas]
@@ -132,7 +137,7 @@ def population_figure(survey: Survey, gases: list[str]) -> Figure:
         panel.plot(
             kelvin[measured.index], measured["p50"], "o", color=BLUE, ms=size, label="measured"
         )
-        panel.set_title(gas.removeprefix("log_"))
+        panel.set_title(gases[gas])
         panel.spines[["top", "right"]].set_visible(False)
     for panel in panels[max(0, len(gases) - columns) : len(gases)]:
         panel.set_xlabel("Fitted temperature (K)")
@@ -167,8 +172,8 @@ def calibration_figure(calibration: pd.DataFrame) -> Figure:
             )
             wide.axvline(level, color=colour, linestyle="--", linewidth=0.8)
     held.set_yticks(heights, names)
-    held.set_xlabel("Share of intervals that hold the truth")
-    wide.set(xlabel="Median width, as a share of the prior", xlim=(0, 1))
+    held.set_xlabel("Fraction of intervals that hold the truth")
+    wide.set(xlabel="Median width, as a fraction of the prior", xlim=(0, 1))
     for panel in (held, wide):
         panel.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=4, frameon=False)

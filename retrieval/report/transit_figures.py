@@ -63,7 +63,7 @@ def corner_figure(posterior: Posterior) -> Figure:
         corner.corner(
             samples.to_numpy(),
             fig=figure,
-            labels=[name.replace("_", " ").replace(" pressure", "") for name in samples],
+            labels=[posterior.problem.declared[name].label for name in samples],
             color=BLUE,
             levels=(0.68, 0.95),
             smooth=1.0,

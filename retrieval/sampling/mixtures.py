@@ -15,7 +15,7 @@ from sklearn.mixture import GaussianMixture
 from retrieval.sampling.warps import Warp
 
 MOST_COMPONENTS = 12
-_TWIN_SHARE, _WIDE_SHARE, _WIDENING = 0.4, 0.1, 1.8
+_TWIN_WEIGHT, _WIDE_WEIGHT, _WIDENING = 0.4, 0.1, 1.8
 
 
 class Mixture(NamedTuple):
@@ -63,7 +63,7 @@ class Mixture(NamedTuple):
         fitted = GaussianMixture(components, reg_covar=0.01, tol=0.01, random_state=seed)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             fitted.fit(np.linalg.solve(root, (points - mean).T).T)
-        weights = np.concatenate([fitted.weights_, _TWIN_SHARE * fitted.weights_, [_WIDE_SHARE]])
+        weights = np.concatenate([fitted.weights_, _TWIN_WEIGHT * fitted.weights_, [_WIDE_WEIGHT]])
         means = np.concatenate([fitted.means_, fitted.means_, 0 * mean[None]]) @ root.T + mean
         shapes = fitted.covariances_
         shapes = np.concatenate([shapes, _WIDENING * shapes, _WIDENING * identity[None]])

@@ -17,17 +17,17 @@ from retrieval.sampling.mixtures import Mixture
 LogLikelihood = Callable[[Array], Array]
 _TARGET_ESS = 0.75
 _MOST_STEPS = 10
-# Steps go on until a particle keeps about this much memory of where it was.
-_MEMORY = 0.5
+# Steps go on until a particle's correlation with where it was falls to about this.
+_AUTOCORRELATION = 0.5
 _ACCEPTANCE = 0.3
-_NEVER = -1e30
+_LOG_ZERO = -1e30
 _resample = jax.jit(resampling.systematic, static_argnums=2)
 
 
 class _Particles(NamedTuple):
     position: Array
-    log_start: Array  # the density that the run starts from
-    log_ratio: Array  # of prior times likelihood to that
+    log_start: Array  # the log density that the run starts from
+    log_ratio: Array  # the log of prior times likelihood, over that density
 
 
 class Population:
@@ -37,9 +37,9 @@ class Population:
     compiled once for all its uses, and can be while the rest is.
 
     Attributes:
-        increase: of the ratio's power, for which the particles are now weighted.
-        log_evidence: what that adds.
-        memory: the largest correlation of a coordinate before and after the last stage.
+        increase: the next step in the tempering power, for which the particles are now weighted.
+        log_evidence: what that step adds.
+        autocorrelation: the largest correlation of a coordinate before and after the last stage.
         evaluations: of the likelihood, so far.
     """
 
@@ -48,7 +48,7 @@ class Population:
     ) -> None:
         self.log_likelihood, self.start = log_likelihood, start
         self.random, self.evaluations = np.random.default_rng(seed), 0
-        never, weights = np.full(count, _NEVER, "f4"), np.full(count, 1 / count, "f4")
+        never, weights = np.full(count, _LOG_ZERO, "f4"), np.full(count, 1 / count, "f4")
         nowhere: Any = np.zeros((count, start.means.shape[1]), "f4"), never, never
         self.state = jax.device_put(base.SMCState(_Particles(*nowhere), weights, {}))
         # One step of infinite size is a fresh draw.
@@ -65,8 +65,8 @@ class Population:
         return np.asarray(self.state.particles.log_ratio, float)
 
     @property
-    def possible_share(self) -> float:
-        return float((np.asarray(self.state.particles.log_ratio) > _NEVER).mean())
+    def possible_fraction(self) -> float:
+        return float((np.asarray(self.state.particles.log_ratio) > _LOG_ZERO).mean())
 
     def keep(self, alive: np.ndarray) -> None:
         self.state = self.state._replace(weights=jnp.asarray((alive / alive.sum()).astype("f4")))
@@ -79,9 +79,13 @@ class Population:
         first, last = (end - end.mean(0, dtype=float) for end in ends)
         scale = first.std(0) * last.std(0)
         each = np.divide((first * last).mean(0), scale, out=np.ones_like(scale), where=scale > 0)
-        self.memory = float(each.max())
+        self.autocorrelation = float(each.max())
         self.size = min(1.5, self.size * np.exp(2 * (np.mean(info.update_info) - _ACCEPTANCE)))
-        wanted = self.steps * np.log(_MEMORY) / np.log(np.clip(self.memory, 0.01, 0.99))
+        wanted = (
+            self.steps
+            * np.log(_AUTOCORRELATION)
+            / np.log(np.clip(self.autocorrelation, 0.01, 0.99))
+        )
         self.steps = int(np.clip(np.sqrt(self.steps * wanted) + 0.5, 3, _MOST_STEPS))
 
     def _stage(self, guide: Mixture, power: float, floor: float) -> base.SMCInfo:
@@ -94,8 +98,8 @@ class Population:
                     self.start, guide, particles, size, keys, step
                 )
                 values = self.log_likelihood(cube)
-                particles, share = _decide(particles, *proposed, values, power, floor)
-                accepted.append(share)
+                particles, rate = _decide(particles, *proposed, values, power, floor)
+                accepted.append(rate)
             return particles, accepted
 
         def weigh(particles: _Particles) -> Array:
@@ -131,7 +135,7 @@ def _decide(
     power: Array,
     floor: Array,
 ) -> tuple[_Particles, Array]:
-    ratio = jnp.fmax(new.log_ratio + log_likelihood, _NEVER).astype(odds.dtype)
+    ratio = jnp.fmax(new.log_ratio + log_likelihood, _LOG_ZERO).astype(odds.dtype)
     odds = jnp.where(ratio > floor, odds + power * (ratio - old.log_ratio), -jnp.inf)
     chosen, (took, *_) = jax.vmap(proposal.static_binomial_sampling)(
         keys, odds, old, new._replace(log_ratio=ratio)
@@ -141,11 +145,11 @@ def _decide(
 
 @jax.jit
 def _weigh(log_ratio: Array, power: Array) -> tuple[Array, Array]:
-    """The increase that keeps the target share of possible particles effective, and log weights."""
-    target = jnp.log(_TARGET_ESS * (log_ratio > _NEVER).sum())
+    """The increase that keeps enough of the possible particles effective, and the log weights."""
+    target = jnp.log(_TARGET_ESS * (log_ratio > _LOG_ZERO).sum())
     relative = log_ratio - log_ratio.max()
 
-    # Solved in the logarithm, since the first increases can be as small as 1e-10.
+    # It is solved in the logarithm, since the first increases can be as small as 1e-10.
     def surplus(log_increase: Array) -> Array:
         return ess.log_ess(jnp.exp(log_increase) * relative) - target
 

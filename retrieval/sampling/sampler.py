@@ -25,16 +25,17 @@ RUNS = 4
 _EXPLORING_RUNS = 2
 _KEPT_SWEEPS = 3
 _MOST_ROUNDS = 8
-_MOST_DRIFT = 0.4  # standard deviations
+# A round has settled once no mean moves by more than this many standard deviations.
+_MOST_DRIFT = 0.4
 # A quarter of the particles survive each nested stage, or up to half to make this many: fewer
 # lose a narrow mode to a broad one.
 _SURVIVORS = 250
 _EXPLORING_COMPONENTS = 4
 _MOST_STAGES = 300
-IMPOSSIBLE = (
-    "Almost no atmosphere within the priors is possible: each is unbound, or its gases add up to "
-    "more than 1. Check the planet's mass (Jupiters) and radius, and the priors."
-)
+
+
+class EmptyPriorError(InputError):
+    """The likelihood is zero over nearly all of the prior."""
 
 
 class Samples(NamedTuple):
@@ -64,7 +65,7 @@ class Samples(NamedTuple):
 class _Run(NamedTuple):
     positions: np.ndarray
     log_evidence: float
-    memory: float
+    autocorrelation: float
     evaluations: int
 
 
@@ -73,7 +74,7 @@ def sample(
     dimensions: int,
     particles: int = 1000,
     seed: int = 0,
-    advance: Callable[[float], None] = lambda share: None,
+    advance: Callable[[float], None] = lambda fraction: None,
 ) -> Samples:
     """Sample the posterior, and find its evidence.
 
@@ -82,7 +83,7 @@ def sample(
         dimensions: of the cube.
         particles: in each run.
         seed: the same one gives the same samples.
-        advance: called with shares of the work that add up to 1.
+        advance: called with fractions of the work that add up to 1.
     """
     draw = partial(Population, start=Mixture.standard(dimensions), count=particles, seed=[0])
     with threadpool_limits(1), Parallel(-1, require="sharedmem") as parallel:
@@ -90,8 +91,8 @@ def sample(
         middle = jax.device_put(np.full((particles, dimensions), 0.5, np.float32))
         level = jax.device_put(np.zeros(particles, np.float32))
         parallel([delayed(log_likelihood)(middle), delayed(draw)(lambda _: level)])
-        if draw(log_likelihood).possible_share < 0.02:
-            raise InputError(IMPOSSIBLE)
+        if draw(log_likelihood).possible_fraction < 0.02:
+            raise EmptyPriorError("Almost no point within the priors is possible.")
         explore = delayed(partial(_explore, log_likelihood, dimensions, particles))
         runs = parallel(explore([seed, 0, number]) for number in range(_EXPLORING_RUNS))
     cube = scipy.special.ndtr(np.concatenate([run.positions for run in runs]), dtype=float)
@@ -105,7 +106,7 @@ def refine(
     particles: int,
     wanted: float,
     seed: int = 0,
-    advance: Callable[[float], None] = lambda share: None,
+    advance: Callable[[float], None] = lambda fraction: None,
 ) -> Samples:
     """:func:`sample`, from points that are roughly the posterior, to ``wanted`` effective ones."""
     positions = scipy.special.ndtri(cube.clip(1e-9, 1 - 1e-9), dtype=float)
@@ -139,11 +140,17 @@ def refine(
 def _pool(runs: list[_Run], evaluations: int) -> Samples:
     by_run = np.array([run.positions for run in runs])
     positions = by_run.reshape(-1, by_run.shape[2])
-    evidences, memory = [run.log_evidence for run in runs], max(0, *(run.memory for run in runs))
-    # Gelman and Rubin's. In JAX it would be compiled anew for each number of runs.
+    evidences, autocorrelation = (
+        [run.log_evidence for run in runs],
+        max(0, *(run.autocorrelation for run in runs)),
+    )
+    # This is Gelman and Rubin's statistic. In JAX it would be compiled anew for each number of runs.
     r_hat = float(np.sqrt(1 + (by_run.mean(1).var(0, ddof=1) / by_run.var(1).mean(0)).max()))
-    # By the chains' memory, or by how far the runs' means differ if that says less.
-    size = min(len(positions) * (1 - memory) / (1 + memory), len(runs) / max(r_hat**2 - 1, 1e-9))
+    # The autocorrelation gives the size, unless the spread of the runs' means implies less.
+    size = min(
+        len(positions) * (1 - autocorrelation) / (1 + autocorrelation),
+        len(runs) / max(r_hat**2 - 1, 1e-9),
+    )
     thinned = np.linspace(0, len(positions) - 1, RUNS * by_run.shape[1]).astype(int)
     return Samples(
         scipy.special.ndtr(positions[thinned]),
@@ -183,16 +190,18 @@ def _explore(log_likelihood: LogLikelihood, dimensions: int, count: int, seed: l
 
 def _temper(log_likelihood: LogLikelihood, start: Mixture, count: int, seed: list[int]) -> _Run:
     run = Population(log_likelihood, start, count, seed)
-    power, log_evidence, kept, memories = 0.0, 0.0, [], []
+    power, log_evidence, kept, autocorrelations = 0.0, 0.0, [], []
     for _ in range(_MOST_STAGES):
         log_evidence += run.log_evidence
         power += run.increase
         run.move(start, power := 1.0 if power > 1 - 1e-6 else power)
         if power == 1:
             kept.append(run.positions)
-            memories.append(run.memory)
+            autocorrelations.append(run.autocorrelation)
             if len(kept) == _KEPT_SWEEPS:
-                return _Run(np.concatenate(kept), log_evidence, fmean(memories), run.evaluations)
+                return _Run(
+                    np.concatenate(kept), log_evidence, fmean(autocorrelations), run.evaluations
+                )
     raise FloatingPointError(
-        "The sampler did not reach the posterior. Check that the errors are in the depths' unit."
+        "The sampler did not reach the posterior. Check that the errors are in the data's unit."
     )

@@ -9,11 +9,11 @@ from jax import Array
 from jax.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
-_PIECES = 5  # on each side of the median
-_MOST_REACH = 2.0  # standard deviations
+# Each side of the median has this many pieces, out to at most this many standard deviations.
+_PIECES, _MOST_REACH = 5, 2.0
 _POINTS_BEYOND = 8
 # Repeated points would otherwise put two knots in one place.
-_LINEAR_SHARE = 0.03
+_LINEAR_WEIGHT = 0.03
 
 
 class Warp(NamedTuple):
@@ -36,11 +36,11 @@ class Warp(NamedTuple):
 
     @classmethod
     def fit(cls, points: np.ndarray) -> tuple[Self, np.ndarray]:
-        """Also the points, warped."""
+        """The warp that makes these points normal, and the warped points."""
         reach = np.clip(-ndtri(min(_POINTS_BEYOND / len(points), 0.5)), 1, _MOST_REACH)
         images, spread = _even(reach, points.shape[1]), points.std(0, dtype=float) + 1e-6
         knots = np.quantile(points, ndtr(images[:, 0]), axis=0).astype(float)
-        knots += _LINEAR_SHARE * (points.mean(0) + spread * images - knots)
+        knots += _LINEAR_WEIGHT * (points.mean(0) + spread * images - knots)
         # A cliff may only be where the points have not been yet, so the outer pieces stay wide.
         least = spread * (images[1] - images[0])
         knots[0] = knots[1] - np.maximum(knots[2] - knots[1], least)

@@ -1,9 +1,13 @@
 from .bins import ARIEL as ARIEL
 from .bins import Bins as Bins
 from .bins import read_bins as read_bins
+from .forward.components import Aerosol as Aerosol
+from .forward.components import Parameter as Parameter
 from .forward.model import ForwardModel as ForwardModel
+from .forward.priors import Uniform as Uniform
 from .observations import Observation as Observation
 from .observations import read_observation as read_observation
+from .retrieving.posterior import Doubt as Doubt
 from .retrieving.posterior import Posterior as Posterior
 from .retrieving.solving import retrieve as retrieve
 from .simulation.planets import population as population

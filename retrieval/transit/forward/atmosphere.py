@@ -5,19 +5,17 @@ R / (1 - x / j), where j = G M m / (k T R) is the Jeans parameter at the 10 bar 
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import reduce
-from itertools import starmap
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 from scipy.constants import atomic_mass
 from scipy.constants import k as boltzmann
 
 from retrieval.support import constants
+from retrieval.support.reasons import Code
 from retrieval.transit.gases import molar_mass
 
 BOTTOM_BAR, TOP_BAR = 10.0, 1e-5
@@ -29,16 +27,15 @@ LEAST_JEANS = 2.0
 _LAYERS_PER_SCALE_HEIGHT = 2.3
 _RAY_POINTS = 12
 
-Parameters = Mapping[str, ArrayLike]
 
-PROBLEMS = (
-    "",
-    "has a value that is missing or not positive, or a cloud_cover outside 0 to 1",
-    "has mixing ratios that add up to 1 or more",
-    "is outside the opacities' temperatures",
-    "has an unbound atmosphere, too hot for its gravity",
-    "is larger than its star",
-)
+class Impossible(Code):
+    """Why a planet has no spectrum, as the rest of a sentence about it. They count from 1."""
+
+    UNSOUND = "has a value that is missing, not positive, or outside its range"
+    BEYOND_TABLE = "is outside the opacities' {coldest:g}-{hottest:g} K"
+    OVERFULL = "has mixing ratios that add up to 1 or more"
+    UNBOUND = "has an unbound atmosphere, too hot for its gravity"
+    TOO_LARGE = "is larger than its star"
 
 
 class Rays(NamedTuple):
@@ -75,7 +72,7 @@ class Atmosphere(NamedTuple):
         radius_ratio: that over the star's.
         jeans: the radius over the scale height, at 10 bar.
         hydrogen: H2's volume mixing ratio.
-        problem: an index into ``PROBLEMS``. If it is not 0, the rest are harmless stand-ins.
+        problem: 0, or the number of an :class:`Impossible`. Then the rest are harmless stand-ins.
     """
 
     temperature: Array
@@ -91,45 +88,33 @@ def radius_ratio(planet_radius: Any, star_radius: Any) -> Any:
     return constants.JUPITER_RADIUS / constants.SUN_RADIUS * planet_radius / star_radius
 
 
-def mixing_ratio(parameters: Parameters, gas: str) -> Array:
-    """0 for a gas that is not given."""
-    return 10 ** jnp.minimum(jnp.asarray(parameters.get(f"log_{gas}", -jnp.inf), float), 0)
-
-
-def _is_sound(name: str, value: ArrayLike) -> Array:
-    value = jnp.asarray(value, float)
-    if name in SYSTEM:
-        return jnp.isfinite(value) & (value > 0)
-    if name == "cloud_cover":
-        return (value >= 0) & (value <= 1)
-    return ~jnp.isnan(value) if name.startswith("log_") else jnp.isfinite(value)
+def apparent_radius(depth: Any, star_radius: Any) -> Array:
+    """In Jupiters, of the disc that makes a depth in ppm."""
+    return jnp.sqrt(1e-6 * depth) / radius_ratio(1.0, star_radius)
 
 
 def atmosphere(
-    parameters: Parameters, gases: Sequence[str], temperatures: Array, span: ArrayLike
+    temperature: Array,
+    ratios: Mapping[str, Array],
+    radius: Array,
+    mass: Array,
+    star_radius: Array,
+    span: float,
+    faults: tuple[Array, Array],
 ) -> Atmosphere:
-    """From parameters in the product's units, for an atmosphere that ends at x = ``span``."""
-    sound = reduce(jnp.logical_and, starmap(_is_sound, parameters.items()))
-    given = {name: jnp.where(sound, value, 1.0) for name, value in parameters.items()}
-    temperature, radius, mass, star_radius = (given[name] for name in SYSTEM)
-    ratios = {gas: mixing_ratio(given, gas) for gas in gases}
+    """One that ends at x = ``span``. ``faults`` are the first two of :class:`Impossible`."""
     hydrogen = (1 - sum(ratios.values(), jnp.zeros(()))) / (1 + HELIUM_TO_HYDROGEN)
-    ratios |= {"H2": hydrogen, "He": hydrogen * HELIUM_TO_HYDROGEN}
+    ratios = {**ratios, "H2": hydrogen, "He": hydrogen * HELIUM_TO_HYDROGEN}
     molecule = sum(ratio * (molar_mass(gas) or 0) for gas, ratio in ratios.items())
     # Constants are combined first, in float64: their products leave float32's range.
     binding = constants.GRAVITATIONAL_CONSTANT * constants.JUPITER_MASS * atomic_mass / boltzmann
     jeans = binding / constants.JUPITER_RADIUS * mass * molecule / (temperature * radius)
     ratio = radius_ratio(radius, star_radius)
-    faults = [
-        ~sound,
-        hydrogen <= 0,
-        (temperature < temperatures[0]) | (temperature > temperatures[-1]),
-        ~(jeans - span >= LEAST_JEANS),
-        ~(ratio < 1 - span / jeans),
-    ]
-    problem = jnp.select(jnp.broadcast_arrays(*faults), range(1, len(PROBLEMS)))
+    unbound, too_large = ~(jeans - span >= LEAST_JEANS), ~(ratio < 1 - span / jeans)
+    every_fault = jnp.broadcast_arrays(*faults, hydrogen <= 0, unbound, too_large)
+    problem = jnp.select(every_fault, range(1, len(Impossible) + 1))
     values = (temperature, radius * constants.JUPITER_RADIUS, ratio, jeans, hydrogen)
-    stand_ins: tuple[ArrayLike, ...] = (temperatures[0], constants.JUPITER_RADIUS, 0.0, 1e3, 0.5)
+    stand_ins = (1000.0, constants.JUPITER_RADIUS, 0.0, 1e3, 0.5)
     safe = [jnp.where(problem == 0, a, b) for a, b in zip(values, stand_ins, strict=True)]
     return Atmosphere._make([*safe, problem])
 
@@ -155,7 +140,7 @@ def columns_along(rays: Rays, air: Atmosphere) -> tuple[Array, Array]:
 
 
 def ring_areas(rays: Rays, air: Atmosphere) -> Array:
-    """(layers,) each layer's area on the sky, as a share of the 10 bar disc's."""
+    """(layers,) each layer's area on the sky, as a fraction of the 10 bar disc's."""
     below, above = air.jeans - rays.edges[:-1], air.jeans - rays.edges[1:]
     # The difference of two squared radii, in a form that float32 does not cancel.
     return (

@@ -14,7 +14,7 @@ from retrieval.transit.opacities.selection import Opacities, reduced
 SLICE_RESOLUTION = 50
 _MOST_SLICES = 600
 _SAMPLES_PER_SLICE = 8
-_CM2, _CM5 = 1e-4 * 1e24, 1e-10 * 1e48  # in the units of Extinction
+CM2, _CM5 = 1e-4 * 1e24, 1e-10 * 1e48  # in the units of Extinction
 
 
 def rayleigh_hydrogen(wavelength: np.ndarray | float) -> np.ndarray:
@@ -25,10 +25,6 @@ def rayleigh_hydrogen(wavelength: np.ndarray | float) -> np.ndarray:
 
 def rayleigh_helium(wavelength: np.ndarray) -> np.ndarray:
     return 5.484e-30 * wavelength**-4.0 * (1 + 2.44e-3 / wavelength**2)
-
-
-HAZE_WAVELENGTH = 0.35
-HAZE_CROSS_SECTION = float(rayleigh_hydrogen(HAZE_WAVELENGTH)) * _CM2
 
 
 class Extinction(NamedTuple):
@@ -53,20 +49,26 @@ class Extinction(NamedTuple):
     def tabulate(cls, opacities: Opacities, bins: Bins, rays: Rays, resolution: float) -> Self:
         slices, binning = slice_bins(bins, resolution)
         temperatures = opacities.temperatures
-        # In an isothermal atmosphere the share of a ray's gas at each pressure hardly depends on
+        # In an isothermal atmosphere the fraction of a ray's gas at each pressure hardly depends on
         # the planet, so the average over pressure is taken here, once.
-        shares = rays.weights * np.exp(-rays.climbs)
-        shares /= shares.sum(1, keepdims=True)
+        fractions = rays.weights * np.exp(-rays.climbs)
+        fractions /= fractions.sum(1, keepdims=True)
         log_pressures = np.log(BOTTOM_BAR) - rays.heights[:, None] - rays.climbs
-        shape = (len(temperatures), len(opacities.tables), len(WEIGHTS), len(slices), len(shares))
+        shape = (
+            len(temperatures),
+            len(opacities.tables),
+            len(WEIGHTS),
+            len(slices),
+            len(fractions),
+        )
         lines = np.empty(shape, np.float32)
         for index, table in enumerate(opacities.tables):
             at_points = interpolation_matrix(log_pressures, np.log(table.pressures))
             lines[:, index] = np.einsum(
                 "stpg,Tt,lp->Tgsl",
-                reduced(table, slices) * np.float32(_CM2),
+                reduced(table, slices) * np.float32(CM2),
                 interpolation_matrix(temperatures, table.temperatures),
-                np.einsum("lq,lqp->lp", shares, at_points),
+                np.einsum("lq,lqp->lp", fractions, at_points),
                 optimize=True,
             )
         steps = (np.arange(_SAMPLES_PER_SLICE) + 0.5) / _SAMPLES_PER_SLICE
@@ -75,7 +77,7 @@ class Extinction(NamedTuple):
         collisions += HELIUM_TO_HYDROGEN * _collisions("H2-He", samples, temperatures)
         centres = slices.centres
         rayleigh = rayleigh_hydrogen(centres) + HELIUM_TO_HYDROGEN * rayleigh_helium(centres)
-        return cls(lines, collisions * _CM5, rayleigh * _CM2, centres, binning)
+        return cls(lines, collisions * _CM5, rayleigh * CM2, centres, binning)
 
 
 def slice_bins(bins: Bins, resolution: float = SLICE_RESOLUTION) -> tuple[Bins, np.ndarray]:

@@ -1,8 +1,8 @@
-"""The transit depth of an isothermal atmosphere."""
+"""The transit depth of an atmosphere."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial, reduce
 from typing import NamedTuple, Self
 
@@ -18,33 +18,27 @@ from retrieval.axes import Bins
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
 from retrieval.support.names import listing
+from retrieval.support.reasons import Reason
 from retrieval.transit.bins import ARIEL
 from retrieval.transit.forward.atmosphere import (
     BOTTOM_BAR,
     LEAST_JEANS,
-    PROBLEMS,
-    SYSTEM,
     TOP_BAR,
     Atmosphere,
-    Parameters,
+    Impossible,
     Rays,
-    atmosphere,
     columns_along,
-    mixing_ratio,
     radius_ratio,
     ring_areas,
 )
-from retrieval.transit.forward.extinction import (
-    HAZE_CROSS_SECTION,
-    HAZE_WAVELENGTH,
-    SLICE_RESOLUTION,
-    Extinction,
-)
+from retrieval.transit.forward.components import Component, Domain, Limb, Parameter, Values
+from retrieval.transit.forward.composition import Composition
+from retrieval.transit.forward.extinction import SLICE_RESOLUTION, Extinction
+from retrieval.transit.forward.priors import Pytree
 from retrieval.transit.gases import PAPER_RANGES
 from retrieval.transit.opacities.ktables import WEIGHTS
 from retrieval.transit.opacities.selection import Opacities
 
-AEROSOLS = ("log_cloud_pressure", "cloud_cover", "log_haze", "haze_slope")
 _BLOCK = 256
 
 
@@ -52,10 +46,10 @@ class Transit(NamedTuple):
     """A spectrum, with whether it is one.
 
     Attributes:
-        depth: (bins,) the share of the star's light that is blocked.
-        excess: (bins,) the atmosphere's part, as a share of the 10 bar disc. It keeps the
+        depth: (bins,) the fraction of the star's light that is blocked.
+        excess: (bins,) the atmosphere's part, as a fraction of the 10 bar disc. It keeps the
             precision that float32 loses in ``depth``.
-        problem: 0, or an index into ``PROBLEMS``. Then ``depth`` is 0 and means nothing.
+        problem: 0, or the number of an :class:`Impossible`. Then ``depth`` is 0.
     """
 
     depth: Array
@@ -67,22 +61,11 @@ class Transit(NamedTuple):
         return self.problem == 0
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
-class ForwardModel:
+class ForwardModel(Pytree):
     """Transit spectra on fixed bins. A pytree: pass it to a jitted function as an argument.
 
-    Parameters, by name:
-        temperature: in K.
-        planet_radius: at 10 bar, in 71,492 km.
-        planet_mass: in Jupiters.
-        star_radius: in Suns.
-        log_H2O and so on: log10 volume mixing ratios. A gas that is left out is absent.
-        log_cloud_pressure: log10 of the top of an opaque deck, in bar. By default there is none.
-        cloud_cover: the share of the limb that has the deck; by default all.
-        log_haze: log10 of a haze's cross section per molecule of air, relative to H2's Rayleigh
-            scattering, at 0.35 µm. By default there is none.
-        haze_slope: its power of wavelength; by default -4.
+    Its components declare its parameters: see :attr:`declared`. A gas or an aerosol whose
+    parameter is left out is absent.
 
     Example:
         >>> model = ForwardModel.build(gases=["H2O"])
@@ -94,7 +77,7 @@ class ForwardModel:
     extinction: Extinction
     temperatures: Array
     gases: tuple[str, ...] = field(metadata={"static": True})
-    top: float = field(metadata={"static": True})
+    composition: Composition
 
     @classmethod
     def build(
@@ -105,6 +88,7 @@ class ForwardModel:
         top: float = TOP_BAR,
         resolution: float = SLICE_RESOLUTION,
         layers: int | None = None,
+        components: Sequence[Component] = (),
     ) -> Self:
         """Tabulate the opacities on the bins.
 
@@ -115,6 +99,7 @@ class ForwardModel:
             top: the pressure in bar at which the atmosphere ends.
             resolution: the least resolving power of the slices into which bins are cut.
             layers: their number; by default 2.3 for each scale height.
+            components: aerosols to add, or a profile, chemistry or star in place of the default.
         """
         opacities = gases if isinstance(gases, Opacities) else Opacities.load(gases, opacity)
         if not (covered := opacities.covers(bins)).all():
@@ -127,30 +112,28 @@ class ForwardModel:
                 f"The top of the atmosphere must be at 1e-12 to 0.01 bar, not {top:g}."
             )
         extinction = Extinction.tabulate(opacities, bins, Rays.up_to(top, layers), resolution)
-        return jax.device_put(
-            cls(extinction, jnp.asarray(opacities.temperatures), opacities.gases, top)
-        )
+        composition = Composition.of(domain_of(opacities, top), opacities.gases, components)
+        temperatures = jnp.asarray(opacities.temperatures)
+        return jax.device_put(cls(extinction, temperatures, opacities.gases, composition))
+
+    @property
+    def declared(self) -> dict[str, Parameter]:
+        return self.composition.declared
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        return (*SYSTEM, *(f"log_{gas}" for gas in self.gases), *AEROSOLS)
+        return tuple(self.declared)
+
+    @property
+    def top(self) -> float:
+        return self.composition.domain.top
 
     @property
     def least_jeans(self) -> float:
         """The Jeans parameter at 10 bar below which an atmosphere is unbound."""
         return LEAST_JEANS + math.log(BOTTOM_BAR / self.top)
 
-    def atmosphere(self, parameters: Parameters) -> Atmosphere:
-        """The structure for scalars or arrays of parameters, which says if there is a problem."""
-        if missing := [name for name in SYSTEM if name not in parameters]:
-            raise InputError(f"A transit needs {listing(missing)}.")
-        if unknown := [name for name in parameters if name not in self.parameters]:
-            raise InputError(
-                f"Unknown: {listing(unknown)}. This model has {listing(self.parameters, 40)}."
-            )
-        return atmosphere(parameters, self.gases, self.temperatures, np.log(BOTTOM_BAR / self.top))
-
-    def transit(self, parameters: Parameters) -> Transit:
+    def transit(self, parameters: Values) -> Transit:
         r"""One spectrum, as a pure function for jit, vmap and grad. Check ``valid`` before use.
 
         With A_l the area of layer l on the sky and t_l the transmission of its ray,
@@ -159,10 +142,10 @@ class ForwardModel:
             depth = \frac{R_p^2}{R_*^2} \Big(1 + \sum_l A_l (1 - t_l)\Big), \quad
             t_l = e^{-\tau_{continuum}} \prod_{gases} \sum_g w_g e^{-N_l X k_g}
         """
-        air, tables = self.atmosphere(parameters), self.extinction
-        rays = Rays.up_to(self.top, tables.lines.shape[-1])
+        parts, tables = self.composition, self.extinction
+        air, rays = parts.atmosphere(parameters), Rays.up_to(self.top, tables.lines.shape[-1])
         valid = air.problem == 0
-        given = {name: jnp.where(valid, value, 0.0) for name, value in parameters.items()}
+        values = parts.completed(parameters, valid)
         column, pairs = columns_along(rays, air)
 
         cooler = jnp.clip(
@@ -174,34 +157,29 @@ class ForwardModel:
         def at_temperature(table: Array | np.ndarray, *index: int) -> Array:
             return (1 - warmth) * table[cooler, *index] + warmth * table[cooler + 1, *index]
 
-        scattering = air.hydrogen * tables.rayleigh
-        if "log_haze" in given:
-            slope = given.get("haze_slope", -4.0) * jnp.log10(tables.wavelengths / HAZE_WAVELENGTH)
-            scattering += HAZE_CROSS_SECTION * 10 ** jnp.minimum(given["log_haze"] + slope, 20)
+        log_pressures = np.log10(BOTTOM_BAR) - rays.edges / np.log(10)
+        limb = Limb(jnp.asarray(tables.wavelengths)[:, None], column[None], log_pressures)
+        aerosols = [one for one in parts.aerosols if not parts.lacking(one, values)]
         transmission = jnp.exp(
-            -jnp.outer(scattering, column)
+            -jnp.outer(air.hydrogen * tables.rayleigh, column)
             - jnp.outer(at_temperature(tables.collisions), pairs * air.hydrogen**2)
+            - sum(aerosol.optical_depth(values, limb) for aerosol in aerosols)
         )
-        for index, gas in enumerate(self.gases):
-            if f"log_{gas}" in given:
-                amount = (column * mixing_ratio(given, gas))[None]
-                transmission *= reduce(
-                    jnp.add,
-                    (
-                        weight * jnp.exp(-amount * at_temperature(tables.lines, index, g))
-                        for g, weight in enumerate(WEIGHTS.tolist())
-                    ),
-                )
+        for gas, ratio in parts.chemistry.mixing_ratios(values).items():
+            amount, index = ratio * limb.column, self.gases.index(gas)
+            terms = (
+                weight * jnp.exp(-amount * at_temperature(tables.lines, index, g))
+                for g, weight in enumerate(WEIGHTS.tolist())
+            )
+            transmission *= reduce(jnp.add, terms)
+        for aerosol in aerosols:
+            transmission *= 1 - aerosol.hidden(values, limb)
         areas = ring_areas(rays, air)
-        if "log_cloud_pressure" in given:
-            deck = (np.log10(BOTTOM_BAR) - given["log_cloud_pressure"]) * np.log(10)
-            hidden = jnp.clip((deck - rays.edges[:-1]) / np.diff(rays.edges), 0, 1)
-            transmission *= 1 - given.get("cloud_cover", 1.0) * hidden[None]
         blocked = jnp.matmul(1 - transmission, areas, precision="highest")
         excess = jnp.where(valid, jnp.matmul(blocked, tables.binning, precision="highest"), 0)
         return Transit(air.radius_ratio**2 * (1 + excess), excess, air.problem)
 
-    def transits(self, parameters: Parameters) -> Transit:
+    def transits(self, parameters: Values) -> Transit:
         """:meth:`transit` for a vector of each parameter. On a CPU it is faster than vmap."""
         on_cpu = jax.default_backend() == "cpu"
         # There a few spectra at a time keep the work in the cache.
@@ -225,13 +203,16 @@ class ForwardModel:
         return (ratio[:, None] ** 2 * (1 + excess.astype(float))).reshape(*shape, -1)
 
     def atmospheres(self, parameters: Mapping[str, ArrayLike] | pd.DataFrame) -> Atmosphere:
-        """:meth:`atmosphere` for a table of planets, as NumPy arrays."""
-        return jax.device_get(_atmospheres(self, _numeric(parameters)))
+        """The structures of a table of planets, as NumPy arrays."""
+        return jax.device_get(_atmospheres(self.composition, _numeric(parameters)))
 
-    def explain(self, problem: int) -> str:
-        """What is wrong with a planet, as the rest of a sentence about it."""
-        low, high = np.asarray(self.temperatures)[[0, -1]]
-        return PROBLEMS[problem].replace("temperatures", f"{low:g}-{high:g} K")
+    def explain(self, problem: int) -> Reason:
+        return list(Impossible)[problem - 1](**self.composition.domain._asdict())
+
+
+def domain_of(opacities: Opacities, top: float = TOP_BAR) -> Domain:
+    coldest, hottest = opacities.temperatures[[0, -1]].tolist()
+    return Domain(coldest, hottest, top, BOTTOM_BAR)
 
 
 def _numeric(parameters: Mapping[str, ArrayLike] | pd.DataFrame) -> dict[str, np.ndarray]:
@@ -241,9 +222,9 @@ def _numeric(parameters: Mapping[str, ArrayLike] | pd.DataFrame) -> dict[str, np
     return dict(zip(names, arrays, strict=True))
 
 
-_atmospheres = jax.jit(ForwardModel.atmosphere)
+_atmospheres = jax.jit(Composition.atmosphere)
 
 
-def _transits(model: ForwardModel, parameters: Parameters) -> tuple[Array, Array]:
+def _transits(model: ForwardModel, parameters: Values) -> tuple[Array, Array]:
     transits = model.transits(parameters)
     return transits.excess, transits.problem

@@ -1,5 +1,6 @@
 """A retrieval's samples, and what they say: measurements, limits, and reasons for doubt."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -9,24 +10,54 @@ import pandas as pd
 from scipy.stats import chi2
 
 from retrieval.sampling.sampler import Samples
+from retrieval.support.reasons import Code, Reason
+from retrieval.transit.forward.noise import Noise
+from retrieval.transit.forward.priors import LogUniform, Uniform
 from retrieval.transit.retrieving.likelihood import Evaluation
 from retrieval.transit.retrieving.problem import Problem
 
 PERCENTILES = {"p16": 0.16, "p50": 0.5, "p84": 0.84, "upper95": 0.95}
-_EDGE = 0.02  # of the prior
+_EDGE = 0.02  # This fraction of a prior is its edge.
 _CLOSED = 1 / 20
 _FITS_WITHIN = 0.15
 _SPARE_BINS = 5
-# A limit on these is an answer, so only the other end of their prior can cut a posterior short.
-_OPEN_BELOW = ("log_", "extra_noise")
-_NEVER_CUT = ("log_cloud_pressure", "cloud_cover", "haze_slope")
-_PRIORS_EDGE = "the edge of its prior"
 NOT_MODELLED = (
     "Not modelled: star spots and faculae, which can mimic haze and water; changes of temperature "
     "or composition with height or around the limb; cloud that is not grey; refraction; gases "
     "other than those listed; errors that are correlated between points. Absolute abundances can "
     "move by a dex with --top-pressure."
 )
+
+
+class Doubt(Code):
+    """A reason to doubt a retrieval."""
+
+    NOT_CONVERGED = (
+        "The sampler has not converged (R-hat {r_hat:.3f}, {effective_size:,.0f} effective "
+        "samples, log evidence uncertain by {log_evidence_error:.2f}). Raise --particles."
+    )
+    POOR_FIT = (
+        "Poor fit: the model misses the data by {misfit:.0f} ppm beyond the errors, and a good fit "
+        "is within {tolerance:.0f} ppm."
+    )
+    TOO_FEW_BINS = (
+        "Too few bins: {points} points make {bins} at the opacities' resolution, for {free} "
+        "parameters. Get finer ones with 'retrieval opacity download', fit fewer --gases, or add "
+        "a spectrum."
+    )
+    PRIOR_EDGE = "{name} is piled against the edge of its prior, at {end:.4g}."
+    TABLE_EDGE = "{name} is piled against the edge of the opacity tables, at {end:.4g}."
+    NEARLY_UNBOUND = (
+        "The atmosphere is at the edge of being unbound, which cuts the posterior short. Check the "
+        "planet's mass, or lower the model's top with --top-pressure 1e-5."
+    )
+
+
+def verdict_of(doubts: Sequence[Reason], is_flat: bool) -> str:
+    sentences = [str(doubt) for doubt in doubts] or ["The model fits and the sampler converged."]
+    if is_flat:
+        sentences.insert(0, "The spectrum is consistent with a flat line, so no gas is detected.")
+    return " ".join(sentences)
 
 
 class Density(NamedTuple):
@@ -37,9 +68,9 @@ class Density(NamedTuple):
     peak: float
 
     @classmethod
-    def of(cls, shares: np.ndarray) -> "Density":
-        """From samples, each as the share of the prior below it."""
-        ordered, tenth = np.sort(shares), max(1, len(shares) // 10)
+    def of(cls, cdf: np.ndarray) -> "Density":
+        """From samples, each as the prior's cdf there."""
+        ordered, tenth = np.sort(cdf), max(1, len(cdf) // 10)
         low, high = (ordered < _EDGE).mean() / _EDGE, (ordered > 1 - _EDGE).mean() / _EDGE
         narrowest = max((ordered[tenth:] - ordered[:-tenth]).min(), 1e-12)
         return cls(low, high, max(0.1 / narrowest, low, high))
@@ -60,8 +91,8 @@ class Posterior:
 
     Attributes:
         problem: the data, the priors and the likelihood.
-        samples: a column for each fitted parameter, equally weighted. Offsets and
-            ``extra_noise`` are in ppm.
+        samples: a column for each fitted parameter, equally weighted. Their units are in
+            ``problem.declared``.
         spectra: (samples, bins) their depths on ``problem.binned``, without offsets.
         densities: by parameter.
         sampler: the evidence, and the diagnostics of convergence.
@@ -87,7 +118,7 @@ class Posterior:
         """``found`` holds the likelihood's evaluations of the sampler's points."""
         free = problem.likelihood.free
         samples = pd.DataFrame({name: found.parameters[name] for name in free}, dtype=float)
-        densities = dict(zip(free, map(Density.of, found.shares.T), strict=True))
+        densities = dict(zip(free, map(Density.of, found.cdf.T), strict=True))
         spectra = 1e-6 * np.asarray(found.spectrum, float)
         return cls(problem, samples, spectra, densities, sampler, bayes_factors)
 
@@ -100,14 +131,14 @@ class Posterior:
 
     def median(self, name: str) -> float:
         """Of a parameter, fitted or fixed."""
-        fitted = name in self.samples
-        return float(self.samples[name].median()) if fitted else self.problem.priors[name].first
+        if name in self.samples:
+            return float(self.samples[name].median())
+        return float(self.problem.priors[name].quantile(0.5))
 
-    @property
+    @cached_property
     def offsets(self) -> np.ndarray:
         """(instruments,) the median offsets, as fractions."""
-        names = [name for name in self.problem.priors if name.startswith("offset_")]
-        return 1e-6 * np.array([0, *map(self.median, names)])
+        return 1e-6 * np.array([0, *map(self.median, self.problem.likelihood.noise.offset_names)])
 
     @property
     def aligned(self) -> np.ndarray:
@@ -117,8 +148,8 @@ class Posterior:
     @property
     def misfit(self) -> float:
         """In ppm: the extra noise, or if that was fixed, the scatter that the errors leave."""
-        if "extra_noise" in self.samples:
-            return self.median("extra_noise")
+        if Noise.EXTRA in self.samples:
+            return self.median(Noise.EXTRA)
         error = self.problem.binned.error
         excess = (self.aligned - np.median(self.spectra, 0)) ** 2 - error**2
         return 1e6 * float(np.sqrt(max(np.average(excess, weights=error**-2.0), 0)))
@@ -143,75 +174,58 @@ class Posterior:
         return bool(chi2.sf(misfit, len(data) - len(levels)) > 0.01)
 
     @cached_property
-    def warnings(self) -> list[str]:
+    def doubts(self) -> list[Reason]:
         """Every reason for doubt. There is none if all is well."""
         found, sampler = [], self.sampler
         if not sampler.converged:
-            found.append(
-                f"The sampler has not converged ({self._diagnostics()}). Raise --particles."
-            )
+            names = ("r_hat", "effective_size", "log_evidence_error")
+            found.append(Doubt.NOT_CONVERGED(**{name: getattr(sampler, name) for name in names}))
         if self.misfit > self.tolerance:
-            found.append(
-                f"Poor fit: the model misses the data by {self.misfit:.0f} ppm beyond the errors, "
-                f"and a good fit is within {self.tolerance:.0f} ppm."
-            )
-        bins, free = len(self.problem.binned), self.samples.shape[1]
-        if bins < free + _SPARE_BINS:
-            found.append(
-                f"Too few bins: {len(self.problem.observation)} points make {bins} at the "
-                f"opacities' resolution, for {free} parameters. Get finer ones with 'retrieval "
-                "opacity download', fit fewer --gases, or add a spectrum."
-            )
-        return found + self._edge_warnings()
+            found.append(Doubt.POOR_FIT(misfit=self.misfit, tolerance=self.tolerance))
+        points, bins = len(self.problem.observation), len(self.problem.binned)
+        if bins < (free := self.samples.shape[1]) + _SPARE_BINS:
+            found.append(Doubt.TOO_FEW_BINS(points=points, bins=bins, free=free))
+        return [*found, *self._edges()]
+
+    @property
+    def warnings(self) -> list[str]:
+        """The :attr:`doubts` as sentences."""
+        return [str(doubt) for doubt in self.doubts]
 
     @property
     def trusted(self) -> bool:
-        """Whether there is no warning but of a prior's edge, where the result is that prior's."""
-        return all(_PRIORS_EDGE in warning for warning in self.warnings)
+        """Whether there is no doubt but a prior's edge, where the result is that prior's."""
+        return all(doubt.code is Doubt.PRIOR_EDGE for doubt in self.doubts)
 
     @property
     def verdict(self) -> str:
         """The first thing to read."""
-        flat = "The spectrum is consistent with a flat line, so no gas is detected."
-        good = "The model fits and the sampler converged."
-        return " ".join([*[flat] * self.is_flat, *(self.warnings or [good])])
+        return verdict_of(self.doubts, self.is_flat)
 
     @property
     def notes(self) -> tuple[str, ...]:
+        sampler = self.sampler
         return (
             *self.problem.notes,
             f"Fit: the model misses by {self.misfit:.0f} ppm beyond the errors; up to "
             f"{self.tolerance:.0f} ppm is a good fit.",
-            f"Sampler: {self._diagnostics()}. The evidence is for depths in ppm.",
+            f"Sampler: R-hat {sampler.r_hat:.3f}, {sampler.effective_size:,.0f} effective samples, "
+            f"log evidence {sampler.log_evidence:.2f} ± {sampler.log_evidence_error:.2f}. The "
+            "evidence is for depths in ppm.",
             NOT_MODELLED,
         )
 
-    def _diagnostics(self) -> str:
-        sampler = self.sampler
-        return (
-            f"R-hat {sampler.r_hat:.3f}, {sampler.effective_size:,.0f} effective samples, log "
-            f"evidence {sampler.log_evidence:.2f} ± {sampler.log_evidence_error:.2f}"
-        )
-
-    def _edge_warnings(self) -> list[str]:
-        found, model = [], self.problem.likelihood.model
+    def _edges(self) -> Iterator[Reason]:
         for name, density in self.densities.items():
-            prior = self.problem.priors[name]
-            if name in _NEVER_CUT or prior.kind == "normal":
+            prior, parameter = self.problem.priors[name], self.problem.declared[name]
+            if not isinstance(prior, Uniform | LogUniform):
                 continue
-            low = density.piled(density.low) and not name.startswith(_OPEN_BELOW)
-            for end, piled in ((prior.first, low), (prior.second, density.piled(density.high))):
-                if piled:
-                    table = name == "temperature" and end in np.asarray(model.temperatures)[[0, -1]]
-                    edge = "the edge of the opacity tables" if table else _PRIORS_EDGE
-                    found.append(f"{name} is piled against {edge}, at {end:.4g}.")
-        values = {name: self.median(name) for name in model.parameters} | {
-            name: column for name, column in self.samples.items() if name in model.parameters
-        }
-        air = model.atmospheres(values)
-        if np.mean(air.jeans < 1.15 * model.least_jeans) > 0.2:
-            found.append(
-                "The atmosphere is at the edge of being unbound, which cuts the posterior short. "
-                "Check the planet's mass, or lower the model's top with --top-pressure 1e-5."
-            )
-        return found
+            sides = ("low", prior.low, density.low), ("high", prior.high, density.high)
+            for side, end, height in sides:
+                if density.piled(height) and parameter.limit not in (side, "both"):
+                    at_table = parameter.tabulated and end in parameter.bounds
+                    yield (Doubt.TABLE_EDGE if at_table else Doubt.PRIOR_EDGE)(name=name, end=end)
+        model = self.problem.likelihood.model
+        values = {name: self.samples.get(name, self.median(name)) for name in model.parameters}
+        if np.mean(model.atmospheres(values).jeans < 1.15 * model.least_jeans) > 0.2:
+            yield Doubt.NEARLY_UNBOUND()

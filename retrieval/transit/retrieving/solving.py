@@ -6,21 +6,25 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from fdiv.compiling import map_blocks
-from retrieval.sampling.sampler import Samples, sample
+from retrieval.sampling.sampler import EmptyPriorError, Samples, sample
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
 from retrieval.support.progress import progress_bar
+from retrieval.transit.forward.components import Component
 from retrieval.transit.observations import Observation, read_observation
 from retrieval.transit.observations.reading import Spectrum, expected_depth
 from retrieval.transit.observations.units import depth_unit
-from retrieval.transit.retrieving.likelihood import BATCH, Evaluation, Likelihood, SummedLikelihood
+from retrieval.transit.retrieving.likelihood import BATCH
 from retrieval.transit.retrieving.posterior import Posterior
 from retrieval.transit.retrieving.priors import Change
-from retrieval.transit.retrieving.problem import TOP_BAR, Problem
+from retrieval.transit.retrieving.problem import TOP_BAR, Problem, Setup
 
 PARTICLES = 1000
 _PARTICLE_RANGE = 200, 100_000
+IMPOSSIBLE = (
+    "Almost no atmosphere within the priors is possible: each is unbound, or its gases add up to "
+    "more than 1. Check the planet's mass (Jupiters) and radius, and the priors."
+)
 
 
 def retrieve(
@@ -35,6 +39,7 @@ def retrieve(
     priors: Mapping[str, Change] | None = None,
     opacity: PathLike | None = None,
     top: float = TOP_BAR,
+    components: Sequence[Component] = (),
     significance: bool = False,
     particles: int = PARTICLES,
     seed: int = 0,
@@ -54,6 +59,7 @@ def retrieve(
         priors: by parameter, a (low, high) range, or a number to fix it at.
         opacity: a folder of tables to use in place of the built-in ones.
         top: the pressure in bar at which the atmosphere ends.
+        components: as for :meth:`ForwardModel.build`.
         significance: whether to fit again without each gas, for its Bayes factor.
         particles: in each of the sampler's runs.
         seed: the same one gives the same samples.
@@ -67,15 +73,13 @@ def retrieve(
     )
     problem = Problem.build(
         spectra,
+        Setup.build(spectra.bins, gases, opacity, top, components),
         star_radius=star_radius,
         planet_mass=planet_mass,
         planet_radius=planet_radius,
         star_radius_error=star_radius_error,
         planet_mass_error=planet_mass_error,
-        gases=gases,
         priors=priors,
-        opacity=opacity,
-        top=top,
     )
     return solve(problem, particles, seed, significance, progress)
 
@@ -91,26 +95,20 @@ def solve(
     problem: Problem, particles: int, seed: int, significance: bool = False, progress: bool = False
 ) -> Posterior:
     """:func:`retrieve`, for a problem that is built already."""
-    likelihood = SummedLikelihood.of(problem.likelihood)
-    tested = [
-        gas for gas in likelihood.model.gases if significance and f"log_{gas}" in likelihood.free
-    ]
+    likelihood = problem.likelihood.summed()
+    tested = problem.gases if significance else {}
     with progress_bar("Sampling", 1 + len(tested), progress) as advance:
         fit = partial(sample, dimensions=len(likelihood.free), particles=particles, advance=advance)
-        full = fit(likelihood, seed=seed)
+        try:
+            full = fit(likelihood, seed=seed)
+        except EmptyPriorError:
+            raise InputError(IMPOSSIBLE) from None
         factors = {
-            gas: _bayes_factor(full, fit(likelihood.without(gas), seed=seed + 1)) for gas in tested
+            gas: _bayes_factor(full, fit(likelihood.without(name), seed=seed + 1))
+            for name, gas in tested.items()
         }
     frame = pd.DataFrame.from_dict(factors, orient="index").rename_axis("gas") if factors else None
-    return Posterior.of(problem, evaluate(likelihood, full.cube, particles), full, frame)
-
-
-def evaluate(likelihood: Likelihood, cube: np.ndarray, block: int = 10 * BATCH) -> Evaluation:
-    """:meth:`Likelihood.evaluate` for (points, free parameters), as NumPy arrays.
-
-    A ``block`` of as many points as the sampler had particles needs no further compilation.
-    """
-    return map_blocks(likelihood.evaluate_many, cube.astype(np.float32), block)
+    return Posterior.of(problem, likelihood.evaluate_all(full.cube, particles), full, frame)
 
 
 def _bayes_factor(full: Samples, without: Samples) -> dict[str, float | bool]:

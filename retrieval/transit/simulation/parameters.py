@@ -1,7 +1,7 @@
 """Atmospheres to simulate: drawn at random, or listed in a file."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,15 @@ from retrieval.support.errors import InputError
 from retrieval.support.names import listing, snake_case, split_names
 from retrieval.tables.sheets import Sheet
 from retrieval.tables.table import keys
-from retrieval.transit.forward.atmosphere import SYSTEM
-from retrieval.transit.forward.model import AEROSOLS
+from retrieval.transit.forward.components import Parameter
+from retrieval.transit.forward.composition import Composition
+from retrieval.transit.forward.priors import LogUniform, Uniform
 from retrieval.transit.gases import PAPER_RANGES, formula_in
 from retrieval.transit.simulation.planets import require_columns, systems_in
 
 Ranges = Mapping[str, tuple[float, float]]
 
 _OTHER_GAS_RANGE = (-9, -4)
-AEROSOL_RANGES: Ranges = dict(zip(AEROSOLS, [(-4, 1), (0, 1), (-2, 3), (-8, 0)], strict=True))
 
 
 def gas_ranges(gases: str | Sequence[str] | Ranges | None) -> Ranges:
@@ -48,6 +48,17 @@ def _gas_range(text: str) -> tuple[str, tuple[float, float]]:
     return gas, (low, high)
 
 
+def ranges_of(parameters: Iterable[Parameter]) -> Ranges:
+    """The range that each is drawn from: the one that it declares, or else its prior's."""
+    ranges = {}
+    for one in parameters:
+        if one.simulated is not None:
+            ranges[one.name] = one.simulated
+        elif isinstance(one.prior, Uniform | LogUniform):
+            ranges[one.name] = one.prior.low, one.prior.high
+    return ranges
+
+
 def draw(
     planets: pd.DataFrame, ranges: Ranges, count: int, random: np.random.Generator
 ) -> pd.DataFrame:
@@ -58,7 +69,16 @@ def draw(
     )
 
 
-def parameters_in(sheet: Sheet, planets: pd.DataFrame | None) -> tuple[pd.DataFrame, list[str]]:
+def gases_in(sheet: Sheet, gasless: Composition) -> list[str]:
+    """Those with a column such as log_H2O, which no other component of the model declares."""
+    taken = set(map(snake_case, gasless.declared))
+    names = [name for name in sheet.header if snake_case(name) not in taken]
+    return [name[4:] for name in names if snake_case(name).startswith("log_")]
+
+
+def parameters_in(
+    sheet: Sheet, planets: pd.DataFrame | None, model: Composition
+) -> tuple[pd.DataFrame, list[str]]:
     """A sheet's rows as parameters, and the names of the columns that are none.
 
     Whatever of the system the sheet lacks is looked up in ``planets``, by the column ``planet``.
@@ -75,26 +95,25 @@ def parameters_in(sheet: Sheet, planets: pd.DataFrame | None) -> tuple[pd.DataFr
             )
         listed = known[~known.index.duplicated()].loc[wanted].reset_index(drop=True)
         rows = listed.assign(**rows)
-    require_columns(sheet, rows, SYSTEM)
-    others = []
+    declared, others = {snake_case(name): name for name in model.declared}, []
     for name in sheet.header:
-        lower = snake_case(name)
-        if lower in AEROSOLS:
-            rows[lower] = sheet.numbers(name)
-        elif lower.startswith("log_"):
-            rows[f"log_{name[4:]}"] = sheet.numbers(name)
+        if (key := snake_case(name)) in declared:
+            rows[declared[key]] = sheet.numbers(name)
         elif len(name) > 1 and formula_in(name) == name:
             raise InputError(f"{sheet.source}: give {name} as log_{name}, its log10 mixing ratio.")
-        elif lower not in rows and not re.match(r"\d|$", name):
+        elif key not in rows and not re.match(r"\d|$", name):
             others.append(name)
-    for dependent, needed in (("cloud_cover", "log_cloud_pressure"), ("haze_slope", "log_haze")):
-        if dependent in rows and needed not in rows:
+    require_columns(sheet, rows, model.required)
+    for aerosol in model.aerosols:
+        given = [one.name for one in aerosol.declare(model.domain) if one.name in rows]
+        if given and (needed := model.lacking(aerosol, rows)):
             raise InputError(
-                f"{sheet.source} has {dependent}, which means nothing without {needed}."
+                f"{sheet.source} has {given[0]}, which means nothing without {listing(needed)}."
             )
     if (blank := rows.isna()).any(axis=None):
         row = int(blank.any(axis=1).argmax())
-        names = listing(rows.columns[blank.iloc[row]])
-        hint = " For an absent gas, enter -30." if names.startswith("log_") else ""
-        raise InputError(f"{sheet.place(row)}: {names} is blank.{hint}")
+        names = rows.columns[blank.iloc[row]]
+        gases = {name for name, parameter in model.declared.items() if parameter.gas}
+        hint = " For an absent gas, enter -30." if gases & set(names) else ""
+        raise InputError(f"{sheet.place(row)}: {listing(names)} is blank.{hint}")
     return rows, others

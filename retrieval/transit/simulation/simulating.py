@@ -17,18 +17,19 @@ from retrieval.tables import Table, write_tables
 from retrieval.tables.channels import FEWEST_CHANNELS
 from retrieval.tables.formats import read_sheet
 from retrieval.tables.sheets import Sheet
-from retrieval.tables.table import OPACITY_NOTE
 from retrieval.transit.bins import ARIEL, read_bins
-from retrieval.transit.forward.atmosphere import SYSTEM
-from retrieval.transit.forward.model import AEROSOLS, ForwardModel
+from retrieval.transit.forward.components import Component
+from retrieval.transit.forward.composition import Composition
+from retrieval.transit.forward.model import ForwardModel, domain_of
 from retrieval.transit.opacities.selection import Opacities
 from retrieval.transit.simulation.noise import photon_errors
 from retrieval.transit.simulation.parameters import (
-    AEROSOL_RANGES,
     Ranges,
     draw,
     gas_ranges,
+    gases_in,
     parameters_in,
+    ranges_of,
 )
 from retrieval.transit.simulation.planets import HEADER_NAMES, population, read_planets
 
@@ -111,6 +112,7 @@ def simulate(
     bins: Bins | _Frame = ARIEL,
     gases: str | Sequence[str] | Ranges | None = None,
     clouds: bool = False,
+    components: Sequence[Component] = (),
     noise: float = 0.0,
     snr: float | None = None,
     errors: bool = False,
@@ -127,6 +129,7 @@ def simulate(
         bins: see :func:`read_bins`. Those beyond the opacities are dropped and counted.
         gases: the gases to draw, perhaps with ranges: "H2O,SO2:-8:-5" or {"SO2": (-8, -5)}.
         clouds: whether to draw a partial cloud deck and a haze as well.
+        components: as for :meth:`ForwardModel.build`. Their parameters are drawn too.
         noise: Gaussian noise in ppm, alike in all bins.
         snr: photon noise, at this ratio of five scale heights to the median error bar.
         errors: whether to add each bin's error bar as a column, for a survey to read.
@@ -156,23 +159,27 @@ def simulate(
         opacities = Opacities.load(list(ranges), opacity)
     else:
         sheet = read_sheet(parameters, HEADER_NAMES)
-        given, unused = parameters_in(sheet, listed)
-        named = [name for name in given if name.startswith("log_") and name not in AEROSOLS]
-        opacities = Opacities.load([name[4:] for name in named], opacity)
-    abundances = [f"log_{gas}" for gas in opacities.gases]
-    model, bins, notes = _model(bins, opacities)
+        gasless = Composition.of(domain_of(Opacities.load([])), (), components)
+        opacities = Opacities.load(gases_in(sheet, gasless), opacity)
+    model, bins, notes = _model(bins, opacities, components)
+    parts = model.composition
 
     if parameters is None:
-        drawn = dict(zip(abundances, ranges.values(), strict=True))
-        drawn |= AEROSOL_RANGES if clouds else {}
-        usable, left_out = _usable(population(seed=seed) if listed is None else listed, model)
+        abundances = {one.gas: name for name, one in model.declared.items() if one.gas}
+        spans = zip(opacities.gases, ranges.values(), strict=True)
+        drawn = {abundances[gas]: span for gas, span in spans if gas in abundances}
+        varied = [*parts.aerosols, *components] if clouds else components
+        drawn |= ranges_of(one for part in varied for one in part.declare(parts.domain))
+        usable, left_out = _usable(
+            population(seed=seed) if listed is None else listed, model, drawn
+        )
         rows, notes = partial(_drawn_rows, usable, drawn, seed), notes + left_out
     else:
-        given = given.rename(columns=dict(zip(named, abundances, strict=True)))
+        given, unused = parameters_in(sheet, listed, parts)
         rows, n = partial(_given_rows, _checked(given, sheet, model)), len(given)
         notes += [f"Columns that are not parameters: {listing(unused)}."] if unused else []
     described = " ".join([f"{opacities.describe()}.", *opacities.caveats()])
-    notes = [OPACITY_NOTE + described, *notes]
+    notes = [f"Opacities: {described}", *notes]
     return Simulation(model, bins, n or 0, rows, described, noise, snr, seed, tuple(notes), errors)
 
 
@@ -184,14 +191,16 @@ def _given_rows(rows: pd.DataFrame, block: int) -> pd.DataFrame:
     return rows.iloc[block * _BLOCK : (block + 1) * _BLOCK]
 
 
-def _model(bins: Bins, opacities: Opacities) -> tuple[ForwardModel, Bins, list[str]]:
+def _model(
+    bins: Bins, opacities: Opacities, components: Sequence[Component]
+) -> tuple[ForwardModel, Bins, list[str]]:
     """The model on those of the bins that the opacities cover, and what to say about it."""
     covered = opacities.covers(bins)
     where = f"where the opacities ({opacities.wavelength_range()}) have no data"
     if covered.sum() < FEWEST_CHANNELS:
         span = f"{bins.low.min():.3g}-{bins.high.max():.3g} µm"
         raise InputError(f"The bins ({span}) lie {where}. Check their unit.")
-    model, notes = ForwardModel.build(bins[covered], opacities), []
+    model, notes = ForwardModel.build(bins[covered], opacities, components=components), []
     if opacities.unused:
         notes.append(f"In the folder too, but not asked for: {listing(opacities.unused)}.")
     if not covered.all():
@@ -201,9 +210,12 @@ def _model(bins: Bins, opacities: Opacities) -> tuple[ForwardModel, Bins, list[s
     return model, bins[covered], notes
 
 
-def _usable(planets: pd.DataFrame, model: ForwardModel) -> tuple[pd.DataFrame, list[str]]:
+def _usable(
+    planets: pd.DataFrame, model: ForwardModel, drawn: Ranges
+) -> tuple[pd.DataFrame, list[str]]:
     """The planets that have a spectrum in pure H2 and He, and so with any heavier gas added."""
-    problems = np.asarray(model.atmospheres(planets[list(SYSTEM)]).problem)
+    typical = planets.assign(**{name: np.mean(span) for name, span in drawn.items()})
+    problems = np.asarray(model.atmospheres(typical[model.composition.required]).problem)
     notes = [
         f"Left out {count} of {len(planets)} planets: each {model.explain(problem)}."
         for problem, count in zip(*np.unique_counts(problems[problems > 0]), strict=True)
@@ -215,7 +227,8 @@ def _usable(planets: pd.DataFrame, model: ForwardModel) -> tuple[pd.DataFrame, l
 
 def _checked(rows: pd.DataFrame, sheet: Sheet, model: ForwardModel) -> pd.DataFrame:
     """Rows were asked for one by one, so none may be left out."""
-    rows = rows[[name for name in ("planet", *model.parameters) if name in rows]]
+    order = "planet", *model.composition.required, *model.parameters
+    rows = rows[[name for name in dict.fromkeys(order) if name in rows]]
     if (problems := np.asarray(model.atmospheres(rows).problem)).any():
         row = int(problems.astype(bool).argmax())
         raise InputError(f"{sheet.place(row)}: this planet {model.explain(problems[row])}.")

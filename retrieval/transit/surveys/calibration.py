@@ -8,10 +8,10 @@ import jax
 import numpy as np
 import pandas as pd
 
-from retrieval.sampling.sampler import IMPOSSIBLE
 from retrieval.support.errors import InputError
+from retrieval.support.running import Failure
 from retrieval.transit.retrieving.problem import Problem
-from retrieval.transit.retrieving.solving import evaluate
+from retrieval.transit.retrieving.solving import IMPOSSIBLE
 
 _DRAWS = 100
 _DEPTH_FACTOR = 2.0
@@ -20,7 +20,7 @@ _DEPTH_FACTOR = 2.0
 def simulated(
     problems: Sequence[Problem], count: int, seed: int
 ) -> tuple[list[Problem], np.ndarray]:
-    """Planets with these systems and errors, and their truths as shares of the priors.
+    """Planets with these systems and errors, and their truths as the priors' cdfs.
 
     A draw is kept if its depth is within a factor of 2 of the real planet's. A choice by the data
     alone leaves coverage as it is.
@@ -29,14 +29,14 @@ def simulated(
     for _ in range(20 * count):
         problem = problems[int(random.integers(len(problems)))]
         likelihood, binned = problem.likelihood, problem.binned
-        drawn = evaluate(likelihood, random.random((_DRAWS, len(likelihood.free))))
-        spread = np.hypot(1e6 * binned.error, drawn.parameters["extra_noise"][:, None])
+        drawn = likelihood.evaluate_all(random.random((_DRAWS, len(likelihood.free))))
+        spread = np.sqrt(jax.vmap(likelihood.noise.variance)(drawn.parameters))
         depths = random.normal(drawn.spectrum, spread)
         ratio = np.median(depths, 1) / np.median(1e6 * binned.depth)
         near = (ratio > 1 / _DEPTH_FACTOR) & (ratio < _DEPTH_FACTOR)
         if (kept := np.flatnonzero(near & np.isfinite(drawn.log_likelihood))).size:
             made.append(with_depths(problem, depths[kept[0]]))
-            truths.append(drawn.shares[kept[0]])
+            truths.append(drawn.cdf[kept[0]])
         if len(made) == count:
             return made, np.array(truths)
     raise InputError(IMPOSSIBLE)
@@ -52,9 +52,9 @@ def with_depths(problem: Problem, ppm: np.ndarray) -> Problem:
 def coverage(documents: Sequence[Any], truths: np.ndarray, free: Sequence[str]) -> pd.DataFrame:
     """For each ``answer`` ("checked" or "network"), ``level`` and ``parameter``, over ``planets``:
 
-    the ``coverage`` of the central interval, and its median ``width`` as a share of the prior.
+    the ``coverage`` of the central interval, and its median ``width`` as a fraction of the prior.
     """
-    done = [row for row, document in enumerate(documents) if not isinstance(document, str)]
+    done = [row for row, document in enumerate(documents) if not isinstance(document, Failure)]
     rows = []
     for number, answer in enumerate(("checked", "network") if done else ()):
         ends = np.array([documents[row]["ends"][number] for row in done]).swapaxes(0, 1)

@@ -10,18 +10,18 @@ from scipy.special import logsumexp, softmax
 from fdiv.compiling import tuned_jit
 from retrieval.sampling.sampler import Samples, refine, sample
 from retrieval.support.running import stop_if_cancelled
-from retrieval.transit.retrieving.likelihood import BATCH, Evaluation, Likelihood, SummedLikelihood
+from retrieval.transit.forward.noise import Noise
+from retrieval.transit.retrieving.likelihood import BATCH, Evaluation, Likelihood
 from retrieval.transit.retrieving.posterior import Posterior
 from retrieval.transit.retrieving.problem import Problem
-from retrieval.transit.retrieving.solving import evaluate
-from retrieval.transit.surveys.proposal import Proposal, first_aim
+from retrieval.transit.surveys.proposal import Proposal
 
 LEAST_EFFECTIVE, SAMPLES = 400, 2000
 _WANTED = 600
 _BLOCK = 50 * BATCH
-# With each aim, and with the last one.
+# Each attempt may draw this many points. The last may draw more, as tempering costs more still.
 _MOST_DRAWS, _MOST_LAST_DRAWS = 10 * _BLOCK, 40 * _BLOCK
-_MOST_AIMS = 7
+_MOST_ATTEMPTS = 7
 _ADAPTING_POINTS = 400
 _REFINING_PARTICLES = 12 * BATCH
 # Weights are flattened until this many draws count, so that what follows from them is broad.
@@ -33,8 +33,8 @@ class Checked(NamedTuple):
 
     Attributes:
         method: "importance", "adapted", "tempered" or "full sampler".
-        efficiency: the effective share of the network's first draws.
-        proposed: (draws, free parameters) the network's own answer, as shares of the priors.
+        efficiency: the effective fraction of the network's first draws.
+        proposed: (draws, free parameters) the network's own answer, as the priors' cdfs.
         corrected: the posterior's samples, likewise.
     """
 
@@ -53,16 +53,16 @@ def effective_size(log_weights: np.ndarray) -> float:
 
 
 def check(problem: Problem, proposal: Proposal, particles: int, seed: int) -> Checked:
-    """Weigh the network's draws. If too few count, aim it anew, temper them, or start afresh."""
+    """Weigh the network's draws. If too few count, adapt it, temper them, or start afresh."""
     likelihood, random = problem.likelihood, np.random.default_rng(seed)
-    aim, spent, start = first_aim(likelihood), 0, None
-    for attempt in range(1, _MOST_AIMS + 1):
-        most = _MOST_DRAWS if attempt < _MOST_AIMS else _MOST_LAST_DRAWS
-        careful = attempt > 1
-        cube, found, log_weights = _draws(likelihood, proposal, aim, most, careful, random)
-        size, spent = effective_size(log_weights), spent + len(cube) * (2 if careful else 1)
+    context, spent, start = proposal.context(problem), 0, None
+    for attempt in range(1, _MOST_ATTEMPTS + 1):
+        most = _MOST_DRAWS if attempt < _MOST_ATTEMPTS else _MOST_LAST_DRAWS
+        exact_radius = attempt > 1
+        cube, found, log_weights = _draws(likelihood, proposal, context, most, exact_radius, random)
+        size, spent = effective_size(log_weights), spent + len(cube) * (2 if exact_radius else 1)
         if attempt == 1:
-            how = size / len(cube), found.shares[:SAMPLES]
+            how = size / len(cube), found.cdf[:SAMPLES]
         if size >= LEAST_EFFECTIVE:
             chosen = _resampled(softmax(log_weights), random)
             evidence = float(logsumexp(log_weights) - np.log(len(cube)))
@@ -70,35 +70,36 @@ def check(problem: Problem, proposal: Proposal, particles: int, seed: int) -> Ch
             samples = Samples(cube[chosen], evidence, error, 1.0, size, spent)
             kept = jax.tree.map(itemgetter(chosen), found)
             method = "importance" if attempt == 1 else "adapted"
-            return Checked(Posterior.of(problem, kept, samples), method, *how, kept.shares)
+            return Checked(Posterior.of(problem, kept, samples), method, *how, kept.cdf)
         if (weights := _flattened(log_weights)) is None:
             break
         start, best = cube[_resampled(weights, random)], np.argsort(-weights)[:_ADAPTING_POINTS]
         heaviest = (weights[best] / weights[best].sum()).astype(np.float32)
-        aim = tuned_jit(Proposal.adapt, ())(proposal, likelihood, aim, cube[best], heaviest)
+        context = tuned_jit(Proposal.adapt, ())(proposal, likelihood, context, cube[best], heaviest)
 
-    likelihood = SummedLikelihood.of(likelihood)
+    likelihood = likelihood.summed()
     if start is None:
         method = "full sampler"
         result = sample(likelihood, cube.shape[1], particles, seed, stop_if_cancelled)
     else:
         method, particles = "tempered", _REFINING_PARTICLES
-        if "extra_noise" in likelihood.free:
-            start[:, likelihood.free.index("extra_noise")] = random.random(SAMPLES)  # now idle
+        # The noise's axis is idle once the likelihood is summed over it.
+        if likelihood.sums_noise:
+            start[:, likelihood.free.index(Noise.EXTRA)] = random.random(SAMPLES)
         result = refine(likelihood, start, particles, LEAST_EFFECTIVE, seed, stop_if_cancelled)
     spent += result.evaluations
     thinned = result.cube[np.linspace(0, len(result.cube) - 1, SAMPLES).astype(int)]
     result = result._replace(cube=thinned, evaluations=spent)
-    kept = evaluate(likelihood, thinned, particles)
-    return Checked(Posterior.of(problem, kept, result), method, *how, kept.shares)
+    kept = likelihood.evaluate_all(thinned, particles)
+    return Checked(Posterior.of(problem, kept, result), method, *how, kept.cdf)
 
 
 def _draws(
     likelihood: Likelihood,
     proposal: Proposal,
-    aim: jax.Array,
+    context: jax.Array,
     most: int,
-    careful: bool,
+    exact_radius: bool,
     random: np.random.Generator,
 ) -> tuple[np.ndarray, Evaluation, np.ndarray]:
     """Blocks of :meth:`Proposal.draw`, until enough count or that is out of reach."""
@@ -106,7 +107,7 @@ def _draws(
     while True:
         stop_if_cancelled()
         key = jax.random.key(random.integers(2**31))
-        blocks.append(jax.device_get(proposal.draw(likelihood, aim, key, _BLOCK, careful)))
+        blocks.append(jax.device_get(proposal.draw(likelihood, context, key, _BLOCK, exact_radius)))
         log_weights = np.concatenate([log_weights, blocks[-1][2]])
         size, count = effective_size(log_weights), len(log_weights)
         is_over = size >= _WANTED or count >= most or size * most / count < LEAST_EFFECTIVE
@@ -124,7 +125,7 @@ def _flattened(log_weights: np.ndarray) -> np.ndarray | None:
 
 
 def _resampled(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Systematically, which adds the least noise, and then shuffled."""
+    """Systematic resampling, which adds the least noise, in a random order."""
     marks = (random.random() + np.arange(SAMPLES)) / SAMPLES
     totals = weights.cumsum()
     return random.permutation(np.searchsorted(totals, marks * totals[-1]))

@@ -8,7 +8,8 @@ import jax
 import joblib
 import numpy as np
 
-from retrieval.support.checkpoints import Document, fingerprint
+from retrieval.support.checkpoints import Document, digest, fingerprint
+from retrieval.support.errors import InputError
 from retrieval.support.progress import progress_bar
 from retrieval.support.running import Task, running
 from retrieval.transit.retrieving.problem import Problem
@@ -17,6 +18,17 @@ from retrieval.transit.surveys.proposal import Proposal
 
 # The ends of the central 95% and 68% intervals.
 ENDS = (0.025, 0.16, 0.84, 0.975)
+
+
+def pytree_identity(tree: Any) -> list[Any]:
+    """Its structure and its numbers, for a fingerprint."""
+    leaves, structure = jax.tree.flatten(tree)
+    return [str(structure), *map(np.asarray, leaves)]
+
+
+def identity_of(problem: Problem) -> list[Any]:
+    """All that sets a planet apart but its depths."""
+    return [problem.binned.wavelength, problem.binned.error, *pytree_identity(problem.priors)]
 
 
 class Checker(NamedTuple):
@@ -28,7 +40,7 @@ class Checker(NamedTuple):
 
     def seed_for(self, problem: Problem) -> int:
         """By the data, so that a planet's samples don't depend on the others."""
-        return int(fingerprint(self.seed, problem.binned.depth)[:7], 16)
+        return int(digest(self.seed, problem.binned.depth)[:7], 16)
 
     def documents(self, problems: list[Problem]) -> list[Document]:
         return list(map(self._document, problems))
@@ -36,19 +48,19 @@ class Checker(NamedTuple):
     def run(
         self, problems: Sequence[Problem], folder: Path | None, title: str, progress: bool
     ) -> list[Any]:
-        """For each problem a document, or its error as text. Those in ``folder`` are reused."""
-        first = problems[0].likelihood
-        shared = jax.device_get([self.proposal.weights, *jax.tree.leaves(first.model)])
-        common = fingerprint(shared, first.free, self.particles, self.seed)
-        tasks = {}
-        for row, problem in enumerate(problems):
-            priors = {name: str(prior) for name, prior in problem.priors.items()}
-            own = fingerprint(common, problem.binned.depth, problem.binned.error, priors)
-            tasks[row] = Task(f"planet_{own}", problem)
+        """For each problem a document, or a Failure. Those in ``folder`` are reused."""
+        model = problems[0].likelihood.model
+        common = fingerprint(pytree_identity((self.proposal, model)), self.particles, self.seed)
+        tasks = {
+            row: Task(
+                f"planet_{digest(common, identity_of(problem), problem.binned.depth)}", problem
+            )
+            for row, problem in enumerate(problems)
+        }
         results: list[Any] = [None] * len(problems)
         on_device = self._replace(proposal=jax.device_put(self.proposal))
         with (
-            running(on_device, folder, threads=joblib.cpu_count()) as runner,
+            running(on_device, folder, threads=joblib.cpu_count(), tolerated=InputError) as runner,
             progress_bar(title, len(problems), progress) as advance,
         ):
             for row, outcome in runner.run(Checker.documents, tasks):
@@ -64,7 +76,8 @@ class Checker(NamedTuple):
             "constraints": [density.constraint for density in posterior.densities.values()],
             "ends": np.quantile([found.corrected, found.proposed], ENDS, axis=1).swapaxes(0, 1),
             "trusted": posterior.trusted,
-            "warnings": len(posterior.warnings),
+            "doubts": [doubt.document() for doubt in posterior.doubts],
+            "is_flat": posterior.is_flat,
             "method": found.method,
             "effective_samples": sampler.effective_size,
             "efficiency": found.efficiency,
@@ -73,5 +86,4 @@ class Checker(NamedTuple):
             "log_evidence_error": sampler.log_evidence_error,
             "misfit_ppm": posterior.misfit,
             "tolerance_ppm": posterior.tolerance,
-            "verdict": posterior.verdict,
         }

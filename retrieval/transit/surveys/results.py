@@ -12,7 +12,7 @@ from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike, replacing
 from retrieval.support.names import find_name
 from retrieval.tables import write_csv
-from retrieval.transit.retrieving.posterior import PERCENTILES, Posterior
+from retrieval.transit.retrieving.posterior import PERCENTILES, Doubt, Posterior, verdict_of
 from retrieval.transit.retrieving.problem import Problem
 from retrieval.transit.surveys.checking import check
 from retrieval.transit.surveys.fitting import Checker
@@ -75,7 +75,7 @@ class Survey:
     def planets(self) -> pd.DataFrame:
         """A row for every planet, skipped ones too: whether it is trusted, why, and how it went."""
         rows = [
-            {"planet": name} | {key: np.asarray(fit[key]).item() for key in _DIAGNOSTICS}
+            {"planet": name} | _diagnostics(fit)
             if (fit := self.fits.get(name))
             else {
                 "planet": name,
@@ -105,6 +105,13 @@ class Survey:
         """Equally weighted, with repeats: see the planet's ``effective_samples``."""
         return pd.DataFrame(self.fits[self._fitted(planet)]["samples"], columns=self.free)
 
+    def temperature(self, planet: str) -> float:
+        """In K, for the medians of its parameters."""
+        problem = self.problems[planet]
+        values = {name: prior.quantile(0.5) for name, prior in problem.priors.items()}
+        values |= zip(self.free, np.median(self.fits[planet]["samples"], 0), strict=True)
+        return float(problem.likelihood.model.composition.profile.temperature(values))
+
     def posterior(self, planet: str) -> Posterior:
         """All that :func:`retrieval.transit.retrieve` gives, from the same samples drawn again."""
         problem, checker = self.problems[self._fitted(planet)], self.checker
@@ -128,3 +135,9 @@ class Survey:
         if name in self.skipped:
             raise InputError(f"Planet {name} was skipped. {self.skipped[name]}")
         return name
+
+
+def _diagnostics(fit: Document) -> dict[str, object]:
+    doubts = [Doubt.restore(document) for document in fit["doubts"]]
+    shown = fit | {"warnings": len(doubts), "verdict": verdict_of(doubts, fit["is_flat"])}
+    return {key: np.asarray(shown[key]).item() for key in _DIAGNOSTICS}

@@ -10,19 +10,22 @@ import pandas as pd
 
 from retrieval.support.checkpoints import fingerprint, remembered
 from retrieval.support.errors import InputError
-from retrieval.support.files import PathLike, output_folder
+from retrieval.support.files import PathLike
 from retrieval.support.names import split_names
+from retrieval.support.outputs import SURVEY, check_folder
 from retrieval.support.progress import progress_bar
+from retrieval.support.running import Failure
+from retrieval.transit.forward.components import Component
 from retrieval.transit.retrieving.posterior import NOT_MODELLED
 from retrieval.transit.retrieving.priors import Change
-from retrieval.transit.retrieving.problem import TOP_BAR, Problem, Setup
+from retrieval.transit.retrieving.problem import Problem, Setup
 from retrieval.transit.retrieving.solving import PARTICLES, checked_particles
 from retrieval.transit.surveys.calibration import coverage, simulated
 from retrieval.transit.surveys.catalogue import Catalogue, read_catalogue
-from retrieval.transit.surveys.fitting import Checker
-from retrieval.transit.surveys.model import SurveyModel, purpose_of
-from retrieval.transit.surveys.proposal import Proposal, learned_axes
-from retrieval.transit.surveys.results import FILES, MODEL_FILE, Survey
+from retrieval.transit.surveys.fitting import Checker, identity_of, pytree_identity
+from retrieval.transit.surveys.model import SurveyModel
+from retrieval.transit.surveys.results import MODEL_FILE, Survey
+from retrieval.transit.surveys.training import learned_of, train
 
 SIMULATIONS, EPOCHS, CHECKS = 2**20, 12, 100
 _SIMULATION_RANGE = 1000, 2**24
@@ -37,6 +40,7 @@ def survey(
     priors: Mapping[str, Change] | None = None,
     opacity: PathLike | None = None,
     top: float | None = None,
+    components: Sequence[Component] = (),
     simulations: int = SIMULATIONS,
     epochs: int = EPOCHS,
     checks: int = CHECKS,
@@ -50,9 +54,9 @@ def survey(
     Args:
         source: see :func:`read_catalogue`.
         out: a folder for the tables, the model and the finished planets, which are not run again.
-        model: one from an earlier survey on these bins, in place of training. Its gases, priors
-            and top are the defaults.
-        gases, priors, opacity, top, seed, progress: as for :func:`retrieve`.
+        model: one from an earlier survey on these bins, in place of training. The gases, priors
+            and top that were chosen for it are the defaults.
+        gases, priors, opacity, top, components, seed, progress: as for :func:`retrieve`.
         simulations: atmospheres to train on.
         epochs: passes over them, each with fresh noise.
         checks: simulated planets on which a new model's coverage is measured.
@@ -63,10 +67,7 @@ def survey(
         raise InputError(
             "Train on {:,} to {:,} simulations, for 1 epoch or more.".format(*_SIMULATION_RANGE)
         )
-    folder, particles = (
-        output_folder(out, [*FILES, MODEL_FILE], source),
-        checked_particles(particles),
-    )
+    folder, particles = check_folder(out, SURVEY, source), checked_particles(particles)
     cells, catalogue = folder and folder / "cells", read_catalogue(source)
     fitted = model if isinstance(model, SurveyModel | None) else SurveyModel.load(model)
     given: dict[str, Any] = {
@@ -75,18 +76,18 @@ def survey(
         or None,
         "top": top,
     }
-    defaults: dict[str, Any] = {"gases": None, "priors": None, "top": TOP_BAR}
-    options = defaults if fitted is None else fitted.options
-    options = options | {name: value for name, value in given.items() if value is not None}
-    setup = Setup.build(catalogue.bins, options["gases"], opacity, options["top"])
-    problems, skipped = problems_of(catalogue, setup, options["priors"])
+    options = {name: value for name, value in given.items() if value is not None}
+    options = options if fitted is None else fitted.options | options
+    setup = Setup.build(
+        catalogue.bins, options.get("gases"), opacity, options.get("top"), components
+    )
+    problems, skipped = problems_of(catalogue, setup, options.get("priors"))
     sound = list(problems.values())
-    purpose = purpose_of(sound[0]) | {"opacities": setup.note}
     if fitted is None:
         announce(f"Training a network on {simulations:,} simulations, or resuming with it.")
-        fitted = _trained(sound, options, purpose, (simulations, epochs, seed), cells, progress)
+        fitted = _trained(sound, options, (simulations, epochs, seed), cells, progress)
     else:
-        fitted.require(purpose, "The model" if model is fitted else str(model))
+        fitted.require(sound[0], "The model" if model is fitted else str(model))
     checker = Checker(fitted.proposal, particles, seed)
     if model is None:
         if checks:
@@ -100,7 +101,7 @@ def survey(
 
     announce(f"Checking {len(sound)} planets.")
     outcomes = dict(zip(problems, checker.run(sound, cells, "Checking", progress), strict=True))
-    skipped |= {name: error for name, error in outcomes.items() if isinstance(error, str)}
+    skipped |= {name: str(one) for name, one in outcomes.items() if isinstance(one, Failure)}
     if not (fits := {name: fit for name, fit in outcomes.items() if name not in skipped}):
         raise _nothing_fitted(skipped)
     notes = (*catalogue.notes, *sound[0].notes, *fitted.notes, NOT_MODELLED)
@@ -120,12 +121,12 @@ def problems_of(
         try:
             system: dict[str, Any] = catalogue.system(row)
             observation = catalogue.observation(row)
-            problems[name] = Problem.build(observation, **system, priors=priors, setup=setup)
+            problems[name] = Problem.build(observation, setup, **system, priors=priors)
         except InputError as error:
             skipped[name] = str(error)
     if not problems:
         raise _nothing_fitted(skipped)
-    if not learned_axes(next(iter(problems.values())).likelihood.free):
+    if not learned_of(next(iter(problems.values())).likelihood.free):
         raise InputError("A survey needs a free parameter besides the radius.")
     return problems, skipped
 
@@ -138,26 +139,21 @@ def _nothing_fitted(skipped: dict[str, str]) -> InputError:
 def _trained(
     problems: list[Problem],
     options: dict[str, Any],
-    purpose: dict[str, str],
     effort: tuple[int, int, int],
     cells: Path | None,
     progress: bool,
 ) -> SurveyModel:
-    def train() -> dict[str, Any]:
+    def trained() -> dict[str, Any]:
         with progress_bar("Training", 1, progress) as advance:
-            proposal, losses = Proposal.train(
-                [one.likelihood for one in problems], *effort, advance
-            )
+            proposal, losses = train(problems, *effort, advance)
         note = (
             f"Network: trained for {effort[1]} epochs on {effort[0]:,} simulations of planets like "
             f"{len(problems)} given ones. It gains {-losses[-1]:.1f} nats on the prior."
         )
-        return SurveyModel(
-            proposal, options, purpose, coverage([], np.empty(0), ()), (note,)
-        ).document()
+        return SurveyModel(proposal, options, coverage([], np.empty(0), ()), (note,)).document()
 
     if cells is None:
-        return SurveyModel.from_document(train())
-    planets = [(one.binned.error, list(map(str, one.priors.values()))) for one in problems]
-    path = cells / f"network_{fingerprint(purpose, effort, planets)}.zip"
-    return SurveyModel.from_document(remembered(path, train))
+        return SurveyModel.from_document(trained())
+    model, planets = pytree_identity(problems[0].likelihood.model), list(map(identity_of, problems))
+    path = cells / f"network_{fingerprint(model, options, effort, planets)}.zip"
+    return SurveyModel.from_document(remembered(path, trained))

@@ -172,7 +172,7 @@ def test_jitted_vmapped_float32_matches_float64(model, planet):
         ({"planet_radius": 0}, "not positive"),
         ({"log_H2O": np.nan}, "missing"),
         ({"log_H2O": 0}, "add up to 1"),
-        ({"cloud_cover": 30}, "cloud_cover"),
+        ({"cloud_cover": 30}, "outside its range"),
         ({"haze_slope": np.inf}, "missing"),
     ],
 )

@@ -12,11 +12,9 @@ from retrieval.cli import main
 from retrieval.report import posterior as report
 from retrieval.sampling.sampler import sample
 from retrieval.transit import Bins, ForwardModel, Observation, retrieve
-from retrieval.transit.retrieving.likelihood import SummedLikelihood
-from retrieval.transit.retrieving.posterior import Density
-from retrieval.transit.retrieving.priors import Prior
-from retrieval.transit.retrieving.problem import Problem
-from retrieval.transit.retrieving.solving import evaluate
+from retrieval.transit.forward.priors import Normal
+from retrieval.transit.retrieving.posterior import Density, Doubt
+from retrieval.transit.retrieving.problem import Problem, Setup
 
 SYSTEM = {"star_radius": 0.939, "planet_mass": 0.281, "planet_radius": 1.279}
 BINS, ERROR = Bins.from_centres(np.geomspace(1.2, 5, 60)), 6e-5
@@ -24,6 +22,10 @@ TRUTH = {"temperature": 900, "planet_radius": 1.25, "log_H2O": -4, "log_cloud_pr
 # Few parameters keep the tests quick, and one set of them compiles once.
 SMALL = {"gases": "H2O,CH4", "priors": {"log_haze": -9, "haze_slope": -4}}
 fit = partial(retrieve, **SYSTEM, **SMALL, particles=300)
+
+
+def problem_of(observation, gases=None, **options):
+    return Problem.build(observation, Setup.build(observation.bins, gases), **options)
 
 
 def observed(depths, seed=0, instrument="spectrum"):
@@ -43,9 +45,9 @@ def posterior(depths):
 
 def test_the_likelihood_is_gaussian_about_the_forward_model_and_keeps_the_prior_uniform(depths):
     observation = observed(depths, instrument=np.where(BINS.centres > 3, "red", "blue"))
-    problem = Problem.build(observation, **SYSTEM, gases="H2O", planet_mass_error=0.03)
+    problem = problem_of(observation, **SYSTEM, gases="H2O", planet_mass_error=0.03)
     likelihood, data = problem.likelihood, problem.binned
-    found = evaluate(likelihood, np.random.default_rng(0).random((4000, len(likelihood.free))))
+    found = likelihood.evaluate_all(np.random.default_rng(0).random((4000, len(likelihood.free))))
     drawn = pd.DataFrame(found.parameters)
     assert stats.kstest(drawn["planet_radius"] / 1.279, "uniform", (0.4, 1.2)).pvalue > 0.001
     assert stats.kstest(drawn["planet_mass"], "norm", (0.281, 0.03)).pvalue > 0.001
@@ -65,22 +67,24 @@ def test_the_likelihood_is_gaussian_about_the_forward_model_and_keeps_the_prior_
 
 
 def test_the_middle_of_the_radius_axis_matches_the_mean_depth(depths):
-    problem = Problem.build(observed(depths), **SYSTEM, **SMALL)
+    problem = problem_of(observed(depths), **SYSTEM, **SMALL)
     cube = np.random.default_rng(0).random((200, len(problem.likelihood.free)))
     cube[:, problem.likelihood.free.index("planet_radius")] = 0.5
-    gaps = evaluate(problem.likelihood, cube).spectrum.mean(1) - 1e6 * problem.binned.depth.mean()
+    gaps = (
+        problem.likelihood.evaluate_all(cube).spectrum.mean(1) - 1e6 * problem.binned.depth.mean()
+    )
     assert np.median(np.abs(gaps)) < 40
 
 
 @pytest.mark.parametrize("low", [2.0, 0.0])
 def test_the_sum_over_the_noise_and_its_draws_match_quadrature(depths, low):
     priors = SMALL["priors"] | {"extra_noise": (low, 7000)}
-    problem = Problem.build(observed(depths), **SYSTEM, gases=SMALL["gases"], priors=priors)
-    likelihood, data = SummedLikelihood.of(problem.likelihood), problem.binned
+    problem = problem_of(observed(depths), **SYSTEM, gases=SMALL["gases"], priors=priors)
+    likelihood, data = problem.likelihood.summed(), problem.binned
     cube = np.random.default_rng(0).uniform(0.3, 0.7, (8, len(likelihood.free)))
     cube[:, likelihood.free.index("planet_radius")] = 0.5
     cube[:, likelihood.free.index("extra_noise")] = shares = np.linspace(0.02, 0.98, 8)
-    found = evaluate(likelihood, cube, 300)
+    found = likelihood.evaluate_all(cube, 300)
     prior = stats.loguniform(low, 7000) if low else stats.uniform(0, 7000)
     noise = np.geomspace(low or 1e-3, 7000, 20_000)
     for row, share in enumerate(shares):
@@ -94,18 +98,19 @@ def test_the_sum_over_the_noise_and_its_draws_match_quadrature(depths, low):
 
 
 def test_a_fixed_noise_is_left_as_it_is(depths):
-    problem = Problem.build(observed(depths), **SYSTEM, priors={"extra_noise": 0})
-    assert SummedLikelihood.of(problem.likelihood) is problem.likelihood
+    problem = problem_of(observed(depths), **SYSTEM, priors={"extra_noise": 0})
+    assert not problem.likelihood.summed().sums_noise
 
 
 def test_features_far_above_the_errors_are_fitted_down_to_them(posterior):
-    truth = evaluate(posterior.problem.likelihood, posterior.sampler.cube[:1]).spectrum[0]
+    truth = posterior.problem.likelihood.evaluate_all(posterior.sampler.cube[:1]).spectrum[0]
     precise = truth + np.random.default_rng(0).normal(0, 1, len(truth))
-    data = {"depth": jnp.asarray(precise, "float32"), "error": jnp.ones(len(truth), "float32")}
-    likelihood = SummedLikelihood.of(replace(posterior.problem.likelihood, **data))
+    noise = replace(posterior.problem.likelihood.noise, error=jnp.ones(len(truth), "float32"))
+    data = {"depth": jnp.asarray(precise, "float32"), "noise": noise}
+    likelihood = replace(posterior.problem.likelihood, **data).summed()
     found = sample(likelihood, len(likelihood.free), 300)
     assert found.converged
-    assert np.median(evaluate(likelihood, found.cube, 300).spectrum - truth, 0).std() < 1
+    assert np.median(likelihood.evaluate_all(found.cube, 300).spectrum - truth, 0).std() < 1
 
 
 def test_a_gas_is_measured_and_an_absent_one_is_a_limit(posterior):
@@ -132,19 +137,29 @@ def test_a_failed_report_leaves_an_earlier_fits_files_together(posterior, tmp_pa
 
 
 def test_intervals_cover_truths_drawn_from_the_prior(depths):
-    blank, random, ranks = observed(depths), np.random.default_rng(0), []
-    problem = Problem.build(blank, **SYSTEM, **SMALL)
-    truths = evaluate(problem.likelihood, random.random((100, len(problem.likelihood.free))))
+    blank, random, ranks, stein = observed(depths), np.random.default_rng(0), [], []
+    problem = problem_of(blank, **SYSTEM, **SMALL)
+    truths = problem.likelihood.evaluate_all(random.random((100, len(problem.likelihood.free))))
     for row in np.flatnonzero(np.abs(np.median(truths.spectrum, 1) / 21_000 - 1) < 0.4)[:12]:
         spread = np.hypot(1e6 * problem.binned.error, truths.parameters["extra_noise"][row])
         data = jnp.asarray(random.normal(truths.spectrum[row], spread), "float32")
-        likelihood = SummedLikelihood.of(replace(problem.likelihood, depth=data))
+        likelihood = replace(problem.likelihood, depth=data).summed()
         cube = sample(likelihood, len(likelihood.free), 300, seed=int(row)).cube
-        found = evaluate(likelihood, cube, 300).parameters
-        ranks += [(found[n] < truths.parameters[n][row]).mean() for n in likelihood.free]
-    assert len(ranks) == 72
-    assert (np.abs(np.array(ranks) - 0.5) < 0.34).mean() == pytest.approx(0.68, abs=0.17)
-    assert (np.abs(np.array(ranks) - 0.5) < 0.475).mean() > 0.85
+        found = likelihood.evaluate_all(cube, 300)
+        ranks += [(found.parameters[n] < truths.parameters[n][row]).mean() for n in likelihood.free]
+        # Stein's identity holds for the exact posterior of any data, so no luck of the draw enters.
+        stein.append(stein_ratio(likelihood, cube[::12]))
+    assert np.mean(stein) == pytest.approx(1, abs=0.1)
+    assert stats.kstest(ranks, "uniform").pvalue > 0.01
+
+
+def stein_ratio(likelihood, cube):
+    """-E[(z - mean) d log p / dz] along the radius's axis, which is 1 if the width is right."""
+    axis = likelihood.free.index("planet_radius")
+    step = 0.2 * np.subtract(*np.quantile(cube[:, axis], [0.6, 0.4])) * np.eye(cube.shape[1])[axis]
+    above, below = (likelihood.evaluate_all(cube + s, 300).log_likelihood for s in (step, -step))
+    slopes = (above - below) / (2 * step[axis])
+    return -np.mean(((cube[:, axis] - cube[:, axis].mean()) * slopes)[np.isfinite(slopes)])
 
 
 def test_a_flat_spectrum_detects_nothing():
@@ -161,9 +176,11 @@ def test_each_reason_for_doubt_comes_first(depths, posterior):
     assert fit(observed(depths + bump)).verdict.startswith("Poor fit")
     capped = fit(observed(depths), priors=SMALL["priors"] | {"temperature": (300, 750)})
     assert "temperature is piled against the edge of its prior, at 750" in capped.verdict
+    assert {doubt.code for doubt in capped.doubts} == {Doubt.PRIOR_EDGE}
+    assert capped.trusted
     unsettled = replace(posterior, sampler=posterior.sampler._replace(r_hat=1.2))
     assert unsettled.verdict.startswith("The sampler has not converged")
-    few = Problem.build(observed(depths).take(BINS.centres < 1.7), **SYSTEM, **SMALL)
+    few = problem_of(observed(depths).take(BINS.centres < 1.7), **SYSTEM, **SMALL)
     short = replace(posterior, problem=few, spectra=few.binned.depth[None])
     assert "Too few bins" in short.verdict
     assert "retrieval opacity download" in short.verdict
@@ -187,7 +204,7 @@ def test_a_side_is_closed_below_a_twentieth_of_the_peak(distribution, constraint
 def test_a_normal_prior_is_cut_off_at_zero():
     shares = np.array([0.01, 0.5, 0.99])
     expected = stats.truncnorm.ppf(shares, -1, np.inf, 1, 1)
-    np.testing.assert_allclose(Prior(1.0, 1.0, "normal").at(shares), expected, rtol=1e-4)
+    np.testing.assert_allclose(Normal(1.0, 1.0).quantile(shares), expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize(

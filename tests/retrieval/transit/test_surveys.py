@@ -6,13 +6,14 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 from scipy.special import logsumexp
 
 import retrieval
 from retrieval import InputError, transit
 from retrieval.cli import main
-from retrieval.transit.surveys import SurveyModel, checking, read_catalogue
+from retrieval.transit.forward.extinction import Extinction
+from retrieval.transit.opacities.selection import Opacities
+from retrieval.transit.surveys import SurveyModel, checking, read_catalogue, surveying
 from retrieval.transit.surveys.proposal import Proposal
 
 BINS = transit.Bins.from_centres(np.geomspace(1.2, 3.2, 16))
@@ -27,7 +28,7 @@ SYSTEMS = pd.DataFrame(
     }
 )
 FIXED = {"log_haze": -9, "haze_slope": -4, "log_cloud_pressure": 1, "extra_noise": 0}
-OPTIONS = {"gases": "H2O", "priors": FIXED, "simulations": 4000, "epochs": 25, "checks": 30}
+OPTIONS = {"gases": "H2O", "priors": FIXED, "simulations": 4000, "epochs": 25, "checks": 60}
 
 
 @pytest.fixture(scope="module")
@@ -49,11 +50,15 @@ def found(wide, folder):
     return transit.survey(wide, out=folder, **OPTIONS)
 
 
+def blank(proposal):
+    return replace(proposal, weights=jax.tree.map(np.zeros_like, proposal.weights))
+
+
 def integrated(problem):
     """The evidence and the posterior of water, on a grid over the cube's three axes."""
     steps = (np.arange(60) + 0.5) / 60
     grid = np.meshgrid(steps, 0.5 + 0.012 * (steps[2::5] - 0.5), steps, indexing="ij")
-    values = transit.retrieving.evaluate(problem.likelihood, np.stack(grid, -1).reshape(-1, 3))
+    values = problem.likelihood.evaluate_all(np.stack(grid, -1).reshape(-1, 3))
     weights = np.exp(values.log_likelihood - logsumexp(values.log_likelihood))
     evidence = logsumexp(values.log_likelihood) + np.log(0.012 / len(weights))
     water = values.parameters["log_H2O"]
@@ -64,12 +69,12 @@ def integrated(problem):
 def test_each_way_of_checking_matches_integration_on_a_grid(found, method, monkeypatch):
     problem, proposal = found.problems["=1+1"], found.model.proposal
     if method == "adapted":
-        misleading = checking.first_aim(found.problems["<b>"].likelihood)
-        monkeypatch.setattr(checking, "first_aim", lambda _: misleading)
+        misleading = proposal.context(found.problems["<b>"])
+        monkeypatch.setattr(Proposal, "context", lambda *_: misleading)
         monkeypatch.setattr(checking, "_MOST_DRAWS", 3000)
     elif method != "importance":
-        proposal = Proposal(jax.tree.map(np.zeros_like, proposal.weights))
-        monkeypatch.setattr(checking, "_MOST_AIMS", 1)
+        proposal = blank(proposal)
+        monkeypatch.setattr(checking, "_MOST_ATTEMPTS", 1)
         monkeypatch.setattr(checking, "_MOST_LAST_DRAWS", 2000)
     if method == "full sampler":
         monkeypatch.setattr(checking, "_STARTING_POINTS", 10**6)
@@ -97,14 +102,14 @@ def test_a_misfit_is_untrusted_and_a_corrupt_planet_is_skipped(found):
 
 def test_the_network_learns_and_the_checked_intervals_cover(found):
     table = found.model.calibration.set_index(["answer", "level", "parameter"]).sort_index()
-    for level in (0.68, 0.95):
-        low, high = stats.binom.interval(0.999, 30, level)
-        assert (30 * table.loc["checked", level]["coverage"]).round().between(low, high).all()
     assert table.loc["network", 0.68, "log_H2O"]["width"] < 0.4
+    # Over 180 intervals, chance allows these margins 99 times in 100.
+    assert table.loc["checked", 0.68]["coverage"].mean() == pytest.approx(0.68, abs=0.09)
+    assert table.loc["checked", 0.95]["coverage"].mean() == pytest.approx(0.95, abs=0.04)
 
 
 def test_a_second_run_trains_and_checks_nothing(found, wide, folder, monkeypatch):
-    monkeypatch.delattr(Proposal, "train")
+    monkeypatch.delattr(surveying, "train")
     monkeypatch.delattr(checking, "_draws")
     again = transit.survey(wide[::-1], out=folder, model=folder / "survey.model")
     assert again.fits.keys() == found.fits.keys()
@@ -113,16 +118,53 @@ def test_a_second_run_trains_and_checks_nothing(found, wide, folder, monkeypatch
     )
 
 
-def test_a_released_network_still_proposes_well(wide):
-    """The file stands for those that users hold. Never write it again."""
-    released = Path(__file__).parents[1] / "released" / "surveys" / "v3.model"
-    planets = transit.survey(wide[:3], model=released).planets
-    assert (planets["efficiency"] > 0.05).all()
+RELEASED = Path(__file__).parents[1] / "released" / "surveys"
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.model")), ids=lambda path: path.name)
+def test_a_released_network_still_proposes_far_better_than_a_blank_one(wide, path):
+    """The files stand for those that users hold. Never write them again."""
+    model = SurveyModel.load(path)
+    trained, untrained = (
+        transit.survey(wide[:2], model=one).planets["efficiency"]
+        for one in (model, replace(model, proposal=blank(model.proposal)))
+    )
+    assert (trained > 0.15).all()
+    assert (trained > 5 * untrained).all()
+
+
+def test_a_network_serves_other_physics_bins_and_priors(found, wide, monkeypatch):
+    """Water absorbs ten times as much, the model resolves less, and both ranges have moved."""
+    tabulate, cells = Extinction.tabulate, Opacities.cells
+
+    def stronger(*arguments):
+        tables = tabulate(*arguments)
+        return tables._replace(lines=10 * tables.lines)
+
+    monkeypatch.setattr(Extinction, "tabulate", stronger)
+    monkeypatch.setattr(Opacities, "cells", lambda self, bins: cells(self, bins)[1:])
+    priors = FIXED | {"log_H2O": (-16, -3), "temperature": (500, 1500)}
+    other = transit.survey(wide[1:3], model=found.model, priors=priors)
+    for name in other.fits:
+        evidence, mean, deviation = integrated(other.problems[name])
+        assert other.fits[name]["log_evidence"] == pytest.approx(evidence, abs=0.25)
+        assert other.samples(name)["log_H2O"].mean() == pytest.approx(mean, abs=0.2 * deviation)
+    shift = other.samples("=1+1")["log_H2O"].median() - found.samples("=1+1")["log_H2O"].median()
+    assert shift == pytest.approx(-1, abs=0.3)
+    assert (other.samples("c")["log_H2O"] < -12).mean() > 0.3
+
+
+def test_a_bug_is_not_taken_for_a_bad_planet(found, wide, monkeypatch):
+    monkeypatch.setattr(checking, "_draws", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        transit.survey(wide, model=found.model)
 
 
 def test_a_model_for_something_else_is_refused(found, wide, folder, tmp_path):
     with pytest.raises(InputError, match="other parameters"):
-        transit.survey(wide, model=found.model, gases="H2O,CO")
+        transit.survey(wide, model=found.model, gases="CO")
+    with pytest.raises(InputError, match="other bins"):
+        transit.survey(wide.filter(regex=r"^(?!(error_)?[23]\.)"), model=found.model)
     with pytest.raises(InputError, match="survey --model"):
         retrieval.load(folder / "survey.model")
     replace(found.model, notes=("kept",)).save(tmp_path / "m")
