@@ -144,9 +144,9 @@ def _pool(runs: list[_Run], evaluations: int) -> Samples:
         [run.log_evidence for run in runs],
         max(0, *(run.autocorrelation for run in runs)),
     )
-    # This is Gelman and Rubin's statistic. In JAX it would be compiled anew for each number of runs.
+    # JAX would compile this statistic of Gelman and Rubin anew for each number of runs.
     r_hat = float(np.sqrt(1 + (by_run.mean(1).var(0, ddof=1) / by_run.var(1).mean(0)).max()))
-    # The autocorrelation gives the size, unless the spread of the runs' means implies less.
+    # This follows from the autocorrelation, unless the runs' means differ by more.
     size = min(
         len(positions) * (1 - autocorrelation) / (1 + autocorrelation),
         len(runs) / max(r_hat**2 - 1, 1e-9),
