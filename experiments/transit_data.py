@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from retrieval import Table
 from retrieval.calibration.standards import stated_opacities
-from retrieval.preprocessing.transforms import SpectrumScaler
+from retrieval.preprocessing import schemes
 from retrieval.report.figures import BLUE
 from retrieval.report.page import Section, write_page
 
@@ -24,9 +24,9 @@ def write_data_report(table: Table, targets: list[str], path: Path) -> None:
     }
     forms = {
         "Original": table.spectra,
-        "Standardised": SpectrumScaler.fit("S", table.spectra)(table.spectra),
+        "Standardised": schemes.STANDARDISED.fit(table.spectra)(table.spectra),
         "Centred": table.spectra - table.spectra.mean(1, keepdims=True),
-        "Normalised": SpectrumScaler.fit("N", table.spectra)(table.spectra),
+        "Normalised": schemes.NORMALISED(table.spectra),
     }
     sections = [
         Section("A spectrum (figure 1)", stated_opacities(table), figures=[spectrum(table)]),
