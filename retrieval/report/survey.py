@@ -98,7 +98,7 @@ def _sections(survey: Survey) -> Iterator[Section]:
             name,
             str(prior)
             if len({str(p.priors[name]) for p in survey.problems.values()}) == 1
-            else f"{prior.kind}, for each planet",
+            else "each planet's own",
         )
         for name, prior in shared.items()
     ]

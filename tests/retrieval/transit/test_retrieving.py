@@ -130,7 +130,7 @@ def test_a_gas_is_measured_and_an_absent_one_is_a_limit(posterior):
 def test_a_failed_report_leaves_an_earlier_fits_files_together(posterior, tmp_path, monkeypatch):
     for name in report.FILES:
         (tmp_path / name).write_text("old")
-    monkeypatch.setattr(report, "write_page", lambda *_: 1 / 0)
+    monkeypatch.setattr(report, "write_page", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         report.write_retrieval(posterior, tmp_path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"] * 4
