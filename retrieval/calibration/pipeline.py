@@ -17,34 +17,24 @@ from retrieval.regressors.base import Advance, Regressor, no_progress
 class Pipeline:
     """Maps (rows, channels) spectra on its axis to (rows, targets) labels."""
 
-    spectra: Any
-    targets: Any
+    spectra: Chain
+    targets: TargetConversion
     regressor: Regressor
-    axis: Axis | None = None
+    axis: Axis
 
     @classmethod
     def fit(
         cls,
         regressor: Regressor,
-        scheme: Scheme | Any,
-        standards: Standards | Any,
-        advance: Advance | Any = no_progress,
-        *former: Any,
+        scheme: Scheme,
+        standards: Standards,
+        advance: Advance = no_progress,
     ) -> Self:
         """Fit the regressor, with the transform that cross-validates best on these rows."""
-        if former:
-            return cls._former(regressor, scheme, standards, advance)
         targets, axis = standards.conversion(scheme), standards.used_axis
         data = standards.spectra, targets(standards.labels), standards.groups
         chain = regressor.fit_transformed(scheme, data, advance, axis)
         return cls(chain, targets, regressor, axis)
-
-    @classmethod
-    def _former(cls, regressor: Any, names: Any, conversions: Any, data: Any) -> Any:
-        from retrieval.preprocessing.transforms import SpectrumScaler, TargetScaler
-
-        parts: Any = SpectrumScaler.fit(names[0], data[0]), TargetScaler.fit(data[1], *conversions)
-        return cls(parts[0], parts[1], regressor.fit(parts[0](data[0]), parts[1](data[1]), data[2]))
 
     def __call__(self, spectra: np.ndarray) -> np.ndarray:
         return self.targets.inverse(self.regressor.predict(self.spectra(spectra, self.axis)))

@@ -14,7 +14,6 @@ from retrieval.calibration.scores import TOTAL, limit_column, result_columns
 from retrieval.instruments import Instrument, find_instrument, is_oxide
 from retrieval.preprocessing.schemes import Scheme
 from retrieval.preprocessing.targets import TargetConversion, is_abundance
-from retrieval.regressors.base import Data
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
 from retrieval.support.names import find_name, listing, plain, split_names
@@ -95,9 +94,6 @@ class Standards:
     def __len__(self) -> int:
         return len(self.spectra)
 
-    def take(self, rows: np.ndarray | slice) -> Data:
-        return self.spectra[rows], self.labels[rows], self.groups[rows]
-
     def subset(self, rows: np.ndarray) -> Self:
         spectra, labels, groups = self.spectra[rows], self.labels[rows], self.groups[rows]
         return replace(self, spectra=spectra, labels=labels, groups=groups)
@@ -115,14 +111,13 @@ class Standards:
         """(targets,) true for those that are a log10 already."""
         return np.array([is_abundance(target) for target in self.targets])
 
-    def floor(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def floor(self) -> np.ndarray:
         """(targets,) 0 for an amount, else -infinity.
 
-        An amount is never negative in these rows, or is an oxide that is so only by its noise.
+        An amount is never negative here, or is an oxide that is so only by its noise.
         """
-        labels = self.labels[rows]
-        negative = (labels < 0).sum(0)
-        amounts = (negative == 0) | (self.oxides & (3 * negative < (labels >= 0).sum(0)))
+        negative = (self.labels < 0).sum(0)
+        amounts = (negative == 0) | (self.oxides & (3 * negative < (self.labels >= 0).sum(0)))
         return np.where(amounts & ~self.abundances, 0, -np.inf)
 
     @property

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -57,9 +57,7 @@ class Correction(Step):
     def axis(self) -> Axis | None:
         return None if self.wavelengths is None else Axis(self.wavelengths, self.unit)
 
-    def __call__(self, spectra: Any, axis: Any = None) -> Any:
-        if isinstance(spectra, Table):
-            return self.correct(spectra, axis)
+    def __call__(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
         factors = self.factors
         if self.axis is not None:
             factors = np.interp(axis.centres, self.axis.in_unit(axis.unit).centres, factors)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fdiv.splits import grouped_folds as grouped_folds
 from fdiv.splits import held_out_rows
 
 
@@ -25,9 +24,3 @@ def out_of_fold(
 def stopping_rows(groups: np.ndarray, labels: np.ndarray, seed: int | None) -> np.ndarray:
     """Booleans for whole groups to tune on: a seventh, falling to a twentieth in a large table."""
     return held_out_rows(groups, labels, 1 / np.clip(len(groups) // 300, 7, 20), seed)
-
-
-def __getattr__(name: str) -> object:
-    if name != "group_rows":
-        raise AttributeError(name)
-    return __import__("retrieval.calibration.replicates", fromlist=[name]).group_rows
