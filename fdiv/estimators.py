@@ -1,6 +1,7 @@
 """The networks as scikit-learn estimators."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, partial
 from numbers import Integral, Real
 from typing import Any
@@ -25,6 +26,7 @@ _MLP_INPUT_SIZE = 0.15
 _MLP_AVERAGING = 0.05
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class CNNRegressor(NetworkRegressor):
     """The 1D-CNN of Li, Klein et al. (arXiv:2502.03755), regularised by the f-divergence.
 
@@ -62,36 +64,19 @@ class CNNRegressor(NetworkRegressor):
         (64, 2)
     """
 
-    def __init__(
-        self,
-        *,
-        epochs: int = 500,
-        batch_size: int = 16,
-        weight: float = 1.0,
-        target_divergence: float = -0.1,
-        scale: float = 2.0,
-        paired: bool = False,
-        l1: float = 0.0,
-        l2: float = 0.0,
-        dropout: float = 0.0,
-        learning_rate: float = 1.0,
-        averaging: float = 0.0,
-        validation_fraction: float = 0.1,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.weight = weight
-        self.target_divergence = target_divergence
-        self.scale = scale
-        self.paired = paired
-        self.l1 = l1
-        self.l2 = l2
-        self.dropout = dropout
-        self.learning_rate = learning_rate
-        self.averaging = averaging
-        self.validation_fraction = validation_fraction
-        self.random_state = random_state
+    epochs: int = 500
+    batch_size: int = 16
+    weight: float = 1.0
+    target_divergence: float = -0.1
+    scale: float = 2.0
+    paired: bool = False
+    l1: float = 0.0
+    l2: float = 0.0
+    dropout: float = 0.0
+    learning_rate: float = 1.0
+    averaging: float = 0.0
+    validation_fraction: float = 0.1
+    random_state: int | np.random.RandomState | None = None
 
     def check_parameters(self) -> None:
         for name in ("epochs", "batch_size"):
@@ -128,6 +113,7 @@ class CNNRegressor(NetworkRegressor):
         }
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class MLPRegressor(NetworkRegressor):
     """A residual :class:`fdiv.MLP` on principal components, trained for the absolute error.
 
@@ -154,30 +140,16 @@ class MLPRegressor(NetworkRegressor):
         (64,)
     """
 
-    def __init__(
-        self,
-        *,
-        epochs: int | None = None,
-        batch_size: int | None = None,
-        width: int = 128,
-        depth: int = 3,
-        components: int = 64,
-        learning_rate: float = 0.01,
-        weight_decay: float = 0.05,
-        dropout: float = 0.0,
-        validation_fraction: float = 0.05,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.width = width
-        self.depth = depth
-        self.components = components
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.dropout = dropout
-        self.validation_fraction = validation_fraction
-        self.random_state = random_state
+    epochs: int | None = None
+    batch_size: int | None = None
+    width: int = 128
+    depth: int = 3
+    components: int = 64
+    learning_rate: float = 0.01
+    weight_decay: float = 0.05
+    dropout: float = 0.0
+    validation_fraction: float = 0.05
+    random_state: int | np.random.RandomState | None = None
 
     def check_parameters(self) -> None:
         for name in ("epochs", "batch_size"):

@@ -148,7 +148,9 @@ def test_gradients_by_finite_differences(x64):
             nnx.merge(graph, unravel(flat), rest, copy=True), batch, strengths
         )
 
-    chex.assert_numerical_grads(loss, (flat,), order=1, modes=["rev"], eps=1e-7, atol=1e-5)
+    # chex multiplies its absolute tolerance by the number of parameters.
+    limits = {"eps": 1e-7, "atol": 1e-6 / flat.size, "rtol": 1e-6}
+    chex.assert_numerical_grads(loss, (flat,), order=1, modes=["rev"], **limits)
 
 
 def test_dropout_is_independent_at_the_stated_rate():

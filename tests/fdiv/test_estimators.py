@@ -24,7 +24,8 @@ def test_scikit_learn_checks(estimator, check):
 def test_learns_in_any_units_when_no_row_has_every_label():
     labels = 1e6 + 100 * Y
     sparse = np.where(np.arange(150)[:, None] % 2 == np.arange(2), np.nan, labels)
-    model = fitted(1e12 * X, sparse, epochs=80)
+    with pytest.warns(UserWarning, match="0 of all 108 have every label"):
+        model = fitted(1e12 * X, sparse, epochs=80)
     assert r2_score(labels[120:], model.predict(1e12 * X[120:])) > 0.85
 
 

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import fdiv
 from fdiv.losses import absolute_error
+from fdiv.mlp import _drop
 
 
 def test_the_network_is_its_formula_and_has_its_gradient(x64):
@@ -29,6 +30,9 @@ def test_dropout_acts_only_when_asked():
     off, on = (network(x, fdiv.Step(jnp.ones(4, bool), p, jax.random.key(1))) for p in (0.0, 0.5))
     np.testing.assert_allclose(off, network(x))
     assert np.ptp(on, axis=0).min() > 0
+    factors = _drop(jnp.ones((200, 100)), fdiv.Step(None, 0.2, jax.random.key(1)), 1)
+    assert set(np.unique(factors)) == {0, 1.25}
+    assert factors.mean() == pytest.approx(1, abs=0.01)
 
 
 def test_the_absolute_error_skips_missing_targets():

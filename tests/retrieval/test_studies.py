@@ -61,6 +61,7 @@ def test_splits_keep_replicates_and_rmse_is_a_root_mean_square(found):
     np.testing.assert_allclose(rmse[:3], np.sqrt([*(gaps**2).mean(0), (gaps**2).mean()]))
     assert found.methods == ["none", "l2", "divergence", "divergence+l2", "pls"]
     for run in range(2):
+        assert found.trials["l2", run].strengths == {"l2": 1e-4}  # the second, and the better
         parts = found.trials["l2", run].strengths | found.trials["divergence", run].strengths
         assert found.trials["divergence+l2", run].strengths == parts
 
