@@ -1,7 +1,7 @@
 """One epoch of training, as a pure function that can be compiled and vmapped."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -29,7 +29,7 @@ class Batch(NamedTuple):
 
 Loss = Callable[[Any, Batch, Any], Array]
 Score = Callable[[Any, Batch], tuple[Array, Array]]
-Optimizer = Callable[[Any], optax.GradientTransformation] | optax.GradientTransformation
+Optimizer: TypeAlias = Callable[[Any], optax.GradientTransformation] | optax.GradientTransformation
 Schedule = Callable[[Array], Array]
 
 

@@ -25,6 +25,7 @@ def x64():
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RETRIEVAL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("RETRIEVAL_DATA", str(tmp_path_factory.mktemp("data")))
         yield
 
 

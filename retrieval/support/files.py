@@ -3,7 +3,7 @@
 import os
 import secrets
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -39,27 +39,6 @@ def check_size(path: Path, size: float, limit: float | None = None) -> None:
         raise InputError(
             f"{path} holds {size / unit:.1f} {name}, and the limit is {limit / unit:g} {name}."
         )
-
-
-def check_output(path: Path, *inputs: Path | None) -> None:
-    """Before long work, refuse an output that cannot be written or would replace an input."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file to write.")
-    for source in filter(None, inputs):
-        if path.exists() and source.exists() and path.samefile(source):
-            raise InputError(f"Writing {path} would replace an input. Choose another name.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"Cannot write {path}: {folder} is not a folder that you can write in.")
-
-
-def output_folder(out: PathLike | None, names: Iterable[str], *inputs: object) -> Path | None:
-    """The folder, if any, after :func:`check_output` of these files against the inputs' paths."""
-    if out is None:
-        return None
-    for name in names:
-        check_output(Path(out, name), *(Path(f) for f in inputs if isinstance(f, str | Path)))
-    return Path(out)
 
 
 @contextmanager

@@ -38,7 +38,8 @@ class Cause(Code):
     ERROR = "{kind}: {message}"
 
 
-class Failure(str):
+@dataclass(frozen=True)
+class Failure:
     """What a task gives in place of a document."""
 
     reason: Reason
@@ -46,10 +47,10 @@ class Failure(str):
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
         cause = Cause.BAD_INPUT if isinstance(error, InputError) else Cause.ERROR
-        reason = cause(kind=type(error).__name__, message=str(error).partition("\n")[0])
-        failure = cls(reason)
-        failure.reason = reason
-        return failure
+        return cls(cause(kind=type(error).__name__, message=str(error).partition("\n")[0]))
+
+    def __str__(self) -> str:
+        return str(self.reason)
 
 
 def stop_if_cancelled(*_: Any) -> None:

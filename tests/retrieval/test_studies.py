@@ -61,9 +61,16 @@ def test_splits_keep_replicates_and_rmse_is_a_root_mean_square(found):
     np.testing.assert_allclose(rmse[:3], np.sqrt([*(gaps**2).mean(0), (gaps**2).mean()]))
     assert found.methods == ["none", "l2", "divergence", "divergence+l2", "pls"]
     for run in range(2):
-        assert found.trials["l2", run].strengths == {"l2": 1e-4}  # the second, and the better
         parts = found.trials["l2", run].strengths | found.trials["divergence", run].strengths
         assert found.trials["divergence+l2", run].strengths == parts
+
+
+def test_the_candidate_with_the_lowest_validation_error_is_kept(found, folder):
+    apart = {f"only {n}": [candidate] for n, candidate in enumerate(DESIGN.candidates["l2"])}
+    trials = retrieval.study(TABLE, TARGETS, design=Design(2, 3, apart), out=folder).trials
+    for run in range(2):
+        better, worse = sorted(trials[name, run].validation for name in apart)
+        assert found.trials["l2", run].validation == better < worse
 
 
 def test_test_rows_take_no_part_in_any_choice(found):
