@@ -16,7 +16,6 @@ from retrieval.tables.columns import find_column
 from retrieval.tables.numbers import MISSING, to_numbers
 from retrieval.tables.sheets import as_cells, as_text
 
-OPACITY_NOTE = "Opacities: "
 MOST_CHANNELS = 200_000
 
 
@@ -115,11 +114,6 @@ class Table:
             return to_numbers(cells, self.mark, lambda row: f"{self.place(row)}, {name}")
 
         return np.column_stack([numbers(name) for name in names])
-
-    def opacity_notes(self) -> list[str]:
-        """What a simulated table says of its opacities, which limit any model trained on it."""
-        stated = self.columns.loc[:, self.columns.columns == "opacity"].stack().unique()
-        return [OPACITY_NOTE + text for text in stated[:5] if " from " in str(text)]
 
     def sample_columns(self) -> pd.DataFrame:
         """The columns that say which sample a row is: named so, or else a first one of text."""
