@@ -13,6 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import ArrayLike
 
 from fdiv.compiling import tuned_jit
+from fdiv.devices import usable_devices
 from fdiv.epochs import (
     Inputs,
     Loss,
@@ -203,7 +204,7 @@ class _Stacked:
     """Networks along a first axis, padded with repeats so that each device has as many."""
 
     def __init__(self, count: int) -> None:
-        devices = jax.local_devices()[:count]
+        devices = usable_devices()[:count]
         self.count, self.mesh = count, Mesh(devices, ("networks",))
         self.members = np.arange(count + -count % len(devices)) % count
 
@@ -216,7 +217,7 @@ class _Stacked:
         return jax.tree.map(stack, *trees)
 
     def split(self, leaves: list[Array]) -> list[list[Array]]:
-        leaves = jax.device_put(leaves, jax.local_devices()[0])
+        leaves = jax.device_put(leaves, self.mesh.devices[0])
         return [list(own) for own in zip(*leaves, strict=True)][: self.count]
 
     def run_epoch(self, *arguments: Any) -> tuple[list[Array], Any]:

@@ -6,10 +6,13 @@ import hypothesis
 import jax
 import pytest
 
+from retrieval.support.devices import allocate_on_demand
+
 HIGHEST = jax.lax.Precision.HIGHEST
 # Not optax, whose Muon only roughly orthogonalises a step, by design.
 WATCHED = ("fdiv", "retrieval", "blackjax", "flax")
 
+allocate_on_demand()  # The tests start several processes, which may share one GPU.
 jax.config.update("jax_numpy_rank_promotion", "raise")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")

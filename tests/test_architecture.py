@@ -21,7 +21,8 @@ LAYERS = [
     ["preprocessing"],
     ["tables"],
     ["axes"],
-    ["support", "fdiv"],
+    ["support"],
+    ["fdiv"],
 ]
 TRANSIT_LAYERS = [
     ["surveys"],

@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import nullcontext
 from typing import Any
 
 import typer
@@ -23,15 +24,21 @@ from retrieval.cli import (
     survey,
     train,
 )
+from retrieval.support import devices
 from retrieval.support.errors import InputError
 
 _INTERRUPTED = 130
+# These only read and write files, and need not wait for JAX to load.
+_WITHOUT_DEVICE = ("show",)
 
 
 class _Command(TyperCommand):
-    """Refuses a second file or column where one is taken, which would silently drop the first."""
+    def invoke(self, ctx: Any) -> Any:
+        with nullcontext() if self.name in _WITHOUT_DEVICE else devices.watching(typer.echo):
+            return super().invoke(ctx)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a second file or column where one is taken, which would drop the first."""
         given = [argument.partition("=")[0] for argument in args]
         for parameter in self.params:
             option, is_input = parameter.opts[0], parameter.name != "out"
@@ -82,6 +89,7 @@ def program() -> None:
     # while they load and again at the exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    devices.allocate_on_demand()
     # As for Ctrl-C, so that a job scheduler's kill leaves no temporary file.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -27,7 +27,7 @@ def double_precision() -> Iterator[None]:
     on_cpu = jax.default_backend() == "tpu" and "cpu" in (
         jax.config.values["jax_platforms"] or "cpu"
     )
-    with jax.enable_x64(True), jax.default_device("cpu" if on_cpu else None):
+    with jax.enable_x64(True), jax.default_device("cpu" if on_cpu else jax.default_device.value):
         yield
 
 

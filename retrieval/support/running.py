@@ -1,16 +1,19 @@
 """The one runner of long work: resumable, on this machine's cores or on a Dask cluster."""
 
+import os
 import threading
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent import futures
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from retrieval.support import devices
 from retrieval.support.checkpoints import Document, recalled
 from retrieval.support.errors import InputError
 from retrieval.support.reasons import Code, Reason
@@ -151,17 +154,34 @@ class _Worker:
 
     def attempt(self, work: Work, arguments: list[Any]) -> list[Document] | Failure:
         try:
-            return work(self.shared, arguments)
+            with devices.memory_errors():
+                return work(self.shared, arguments)
         except self.tolerated as error:
             return Failure.of(error)
 
 
 class _Call:
-    def __init__(self, work: Work, arguments: list[Any]) -> None:
-        self.work, self.arguments = work, arguments
+    def __init__(self, work: Work, arguments: list[Any], ranks: dict[str, int]) -> None:
+        self.work, self.arguments, self.ranks = work, arguments, ranks
 
     def run(self, worker: _Worker) -> list[Document] | Failure:
-        return worker.attempt(self.work, self.arguments)
+        from distributed import get_worker
+
+        # A worker that joined after the call was made has no rank yet.
+        with devices.one_device(self.ranks.get(get_worker().address, os.getpid())):
+            return worker.attempt(self.work, self.arguments)
+
+
+def _ranks(client: Any) -> dict[str, int]:
+    """By address, each worker's number among those on its machine."""
+    addresses = sorted(client.nthreads())
+    machines = groupby(addresses, lambda address: address.rpartition(":")[0])
+    return {address: rank for _, own in machines for rank, address in enumerate(own)}
+
+
+def _device_name(ranks: dict[str, int], dask_worker: Any) -> str:
+    with devices.one_device(ranks.get(dask_worker.address, 0)):
+        return f"{devices.device_names()[0]} on a Dask worker"
 
 
 @contextmanager
@@ -192,8 +212,9 @@ def _on_cluster(client: Any, worker: _Worker, folder: Path | None) -> Runner:
         remote = client.submit(lambda: worker, pure=False)
 
     def execute(work: Work, calls: Sequence[list[Any]]) -> Iterator[tuple[int, Any]]:
+        ranks = _ranks(client)
         pending = {
-            client.submit(_Call(work, call).run, remote, pure=False, priority=-n): n
+            client.submit(_Call(work, call, ranks).run, remote, pure=False, priority=-n): n
             for n, call in enumerate(calls)
         }
         for done in as_completed(list(pending), loop=client.loop):
@@ -208,4 +229,7 @@ def _on_cluster(client: Any, worker: _Worker, folder: Path | None) -> Runner:
                 ) from error
             yield pending.pop(done), outcome
 
+    # A worker that cannot answer fails its first task too, and that error says why.
+    names = client.run(_device_name, _ranks(client), on_error="ignore")
+    devices.announce(names.values())
     return Runner(folder, sum(client.nthreads().values()), execute)
