@@ -18,7 +18,7 @@ _SPELLINGS = {
     "Å": ("å", "ang", "angstrom"),
     "nm": ("nm", "nanometer", "nanometre"),
     "µm": ("μm", "um", "micron", "micrometer", "micrometre"),
-    "cm-1": ("cm-1", "cm^-1", "1/cm", "cm⁻¹"),
+    "cm-1": ("cm-1", "cm^-1", "1/cm", "cm⁻¹", "cm**-1"),
     "eV": ("ev",),
     "keV": ("kev",),
 }
@@ -146,6 +146,25 @@ def matching_channels(source: Axis, target: Axis) -> np.ndarray | None:
     widths = source.widths()[nearest]
     close = np.abs(source.centres[nearest] - target.centres) <= 0.01 * widths
     return nearest if close.all() and (target.widths() <= _MUCH_FINER * widths).all() else None
+
+
+def unmeasured_channels(source: Axis, target: Axis) -> np.ndarray:
+    """Which of the target's channels have none of the source's near them, as booleans.
+
+    A shifted grid has one within half a step of each. Interpolation can only guess at the others.
+    """
+    centres = source.in_unit(target.unit).centres
+    nearest = centres[np.searchsorted((centres[1:] + centres[:-1]) / 2, target.centres)]
+    reach = np.maximum(0.75 * target.widths(), 1e-4 * np.abs(target.centres))
+    return np.abs(nearest - target.centres) > reach
+
+
+def interpolate_over(spectra: np.ndarray, axis: Axis, channels: np.ndarray) -> np.ndarray:
+    """(rows, channels) spectra as they would be had these channels been lost and interpolated."""
+    from scipy.interpolate import CubicSpline
+
+    spline = CubicSpline(axis.centres[~channels], spectra[:, ~channels], axis=1)
+    return np.where(channels[None], spline(axis.centres), spectra)
 
 
 def resample(spectra: np.ndarray, source: Axis, target: Axis) -> np.ndarray:

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from retrieval.axes import resample
 from retrieval.instruments import is_oxide
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike, check_readable
@@ -19,6 +18,7 @@ from retrieval.support.names import listing
 from retrieval.support.progress import progress_bar
 from retrieval.tables import Table, read_table
 from retrieval.tables.formats import read_sheet
+from retrieval.tables.merging import stack_tables
 from retrieval.tables.products import DUST_SHOTS
 
 COMPOSITIONS = "ccam_calibration_compositions.csv"
@@ -35,16 +35,7 @@ def gather(paths: Sequence[PathLike], dust_shots: int = DUST_SHOTS, progress: bo
         for path in paths:
             tables.append(read_table(path, dust_shots=dust_shots))
             advance(1)
-    return _stacked(tables)
-
-
-def _stacked(tables: Sequence[Table]) -> Table:
-    axis = tables[0].axis
-    spectra = np.concatenate([resample(table.spectra, table.axis, axis) for table in tables])
-    columns = pd.concat([table.columns for table in tables], ignore_index=True)
-    notes = dict.fromkeys(note for table in tables for note in table.notes)
-    joined = Table.from_arrays(spectra, axis.centres, columns, unit=axis.unit)
-    return replace(joined, notes=tuple(notes))
+    return stack_tables(tables)
 
 
 def name_key(name: str) -> str:
@@ -101,7 +92,7 @@ def read_chemcam(folder: PathLike, dust_shots: int = DUST_SHOTS, progress: bool 
         cause = errors[0] if errors else f"Its folders: {listing(dict.fromkeys(unknown))}."
         raise InputError(f"{folder} has no readable CCS file with a composition. {cause}")
     notes = [f"No composition for {listing(dict.fromkeys(unknown))}."] if unknown else []
-    table = _stacked(tables)
+    table = stack_tables(tables)
     return replace(table, source=str(folder), notes=(*table.notes, *notes, *errors))
 
 

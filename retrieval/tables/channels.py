@@ -21,9 +21,14 @@ _THOUSANDS = re.compile(r"(?<=\d)[ '](?=\d{3})")
 _AXIS_NAME = re.compile(
     r"(wave|wvl|wl\b|wl_|lambda|λ|energy|freq|raman.?shift|channel|pixel|band\b|m/z)", re.IGNORECASE
 )
+_THING = r"sample|planet|target|spectrum|specimen|file|probe|muestra|[eé]chantillon"
+_IDENTIFIER = r"id|identifier|name|no\.?|nr\.?|num|number|#|code|barcode|ref|reference"
+# "NO" is a gas, and a "reference" alone is a label, but "Lab ref" and "Tube no" are names.
 _SAMPLE_NAME = re.compile(
-    r"(sample|planet|target|spectrum|specimen|file)?[ _-]?(id|name|no\.?|number)?", re.IGNORECASE
+    rf"(?i)({_THING})[ _.-]?({_IDENTIFIER})?|(.+[ _.-])?(id|identifier|name|code|barcode)"
+    rf"|(lab|lot|batch|tube|vial|serial|job)[ _.-]?({_IDENTIFIER})|(?-i:[Nn]o\.?)|nr\.?|number|#|"
 )
+_YEARS = 1950, 2100
 
 
 class Channels(NamedTuple):
@@ -43,12 +48,18 @@ class Channels(NamedTuple):
         return bool((steps > 0).all() or (steps < 0).all())
 
     @property
+    def starts_evenly(self) -> bool:
+        """Whether they are ordered from the first name on, with a first step like the second."""
+        first, second = np.diff(self.centres[:3])
+        return self.positions[0] == 0 and self.ordered and 0.2 < first / second < 5
+
+    @property
     def counting(self) -> bool:
         """Whether they read 0, 1, 2 ... or 1, 2, 3 ..., as numbered samples do."""
         return self.centres[0] in (0, 1) and bool((np.diff(self.centres) == 1).all())
 
     def includes(self, names: Sequence[str], labels: Sequence[str]) -> np.ndarray:
-        """Which of these names have the same affixes."""
+        """Which of these names are numbers with the same affixes."""
         return np.isin(np.arange(len(names)), list(_families(names, labels)[self.affixes]))
 
 
@@ -73,35 +84,66 @@ def find_channels(names: Sequence[str], labels: Sequence[str] = ()) -> list[Chan
     families = _families(names, labels)
     most = max([FEWEST_CHANNELS, *map(len, families.values())])
     largest = [
-        Channels(np.array(list(numbers)), _centres(list(numbers.values())), affixes)
+        _without_strays(
+            Channels(np.array(list(numbers)), _centres(list(numbers.values())), affixes)
+        )
         for affixes, numbers in families.items()
         if len(numbers) == most
     ]
     return [channels for channels in largest if not any(channels.affixes)] or largest
 
 
+def _without_strays(channels: Channels) -> Channels:
+    """Labels may be named by bare numbers too, such as the years of earlier assays."""
+    positions, centres, affixes = channels
+    for _ in ("first columns", "last columns"):
+        if not any(affixes):
+            count = next((n for n in (3, 2, 1) if _are_strays(centres[:n], centres[n:])), 0)
+            positions, centres = positions[count:][::-1], centres[count:][::-1]
+    return Channels(positions, centres, affixes)
+
+
+def _are_strays(leading: np.ndarray, rest: np.ndarray) -> bool:
+    """Whether whole numbers in front of an ordered axis cannot be channels of it."""
+    if len(rest) < 5 or (leading % 1).any():
+        return False
+    direction, steps = np.sign(np.diff(rest)), np.abs(np.diff(rest))
+    if max((direction > 0).mean(), (direction < 0).mean()) < 0.8:
+        return False
+    distance = np.abs(leading[:, None] - rest).min(1)
+    is_far = distance > 10 * np.median(steps)
+    is_year = (_YEARS[0] <= leading) & (leading <= _YEARS[1])
+    is_ordinal = (leading < 10) & (rest.min() >= 100)
+    is_in_order = np.sign(rest[0] - leading) == np.median(direction)
+    # A lone band may well follow far behind the others, and a forgotten channel fills a gap.
+    is_off_grid = (distance < 0.75 * steps.min()) & (leading != rest[0])
+    strays = np.where(
+        is_in_order, is_far & (is_year | is_ordinal), is_far | (is_year & is_off_grid)
+    )
+    return bool(strays.all())
+
+
 def _centres(numbers: list[str]) -> np.ndarray:
-    """Read 1,100 as thousands only beside plain numbers below 1000 or a decimal point."""
+    """1,100 or 1.100 is a thousand where other names show it, and the axis is no rougher for it."""
+    readings = [_last_mark_decimal(numbers)]
     for mark, other in (".,", ",."):
         grouped = re.compile(rf"-?([1-9]\d{{0,2}}([{other}]\d{{3}})+|\d{{1,3}})([{mark}]\d+)?")
-        proven = any(
-            (mark in number) or (number.isdigit() and len(number) == 3) for number in numbers
-        )
-        if proven and all(map(grouped.fullmatch, numbers)):
-            centres = np.array([float(n.replace(other, "").replace(mark, ".")) for n in numbers])
-            if _roughness(centres) <= _roughness(_last_mark_decimal(numbers)):
-                return centres
-    return _last_mark_decimal(numbers)
+        shown = any(mark in number or re.fullmatch(r"\d{3}", number) for number in numbers)
+        if shown and all(map(grouped.fullmatch, numbers)):
+            values = [float(number.replace(other, "").replace(mark, ".")) for number in numbers]
+            readings.insert(0, np.array(values))
+    return min(readings, key=_roughness)
 
 
 def _last_mark_decimal(numbers: list[str]) -> np.ndarray:
     return np.array([float(re.sub(r"[.,](?=.*[.,])", "", n).replace(",", ".")) for n in numbers])
 
 
-def _roughness(centres: np.ndarray) -> float:
-    """The largest step's share of them all."""
-    steps = np.abs(np.diff(centres))
-    return float(steps.max() / (steps.sum() or 1))
+def _roughness(centres: np.ndarray) -> tuple[int, float]:
+    """How often the axis turns back, and then the largest step's share of them all."""
+    steps = np.diff(centres)
+    turns = np.count_nonzero(np.diff(np.sign(steps)))
+    return int(turns), float(np.abs(steps).max() / (np.abs(steps).sum() or 1))
 
 
 def axis_column(sheet: Sheet, labels: Sequence[str]) -> int | None:

@@ -3,16 +3,17 @@
 import re
 from collections.abc import Sequence
 
-from retrieval.axes import unit_named
+from retrieval.axes import unit_in, unit_named
 from retrieval.support.names import find_name, snake_case
 
 ERROR = r"(e|err|unc|uncertainty|uncertainties|sig|sigma|std|noise|sd)"
-_WAVE = r"(wave(len(gth)?)?s?|wav|wl|wlen|wlgrid|wv|wvl|lambda|lam|λ|centralwavelng)"
+_WAVENUMBER = r"(wave ?num(ber)?s?|wn|wno|wngrid)"
+_WAVE = rf"(wave(len(gth)?)?s?|wav|wl|wlen|wlgrid|wv|wvl|lambda|lam|λ|centralwavelng|{_WAVENUMBER})"
 _WIDTH = r"(width|wdth|wid|size|bandwidth|bins?|delta|d|dwave|dwl|dlambda|binwidth|binsize)"
 # These are tried in order, on a name's words.
 BIN_ROLES = {
     "wavelength": rf"((central|cent(re|er)|mean|mid) )?{_WAVE}( (cent(re|er)|mid|mean|cen))?"
-    r"|bin cent(re|er)",
+    rf"|({_WAVE} )?bin cent(re|er)",
     "low": rf"({_WAVE}|bin) ?(low(er)?|lo|min|start|blue)( edge)?|(low(er)?|min) {_WAVE}",
     "high": rf"({_WAVE}|bin) ?(high|hi|upper|max|end|stop|red)( edge)?|(upper|max) {_WAVE}",
     "half_width": rf"({_WAVE} )?(bin )?(half ?(bin )?width|hwidth|half bin)"
@@ -31,11 +32,17 @@ def find_column(header: Sequence[str], name: str, source: str) -> int:
 
 def words(name: str) -> str:
     """A name in lower case, without its units or any punctuation."""
-    text = re.sub(r"\[.*\]|\(.*\)|1[ _-]?(?=sigma)", " ", name.casefold()).strip()
-    text = re.sub(r"-$", " minus", re.sub(r"\+$", " plus", text))
+    text = re.sub(r"\[.*\]|\(.*\)|1[ _-]?(?=sigma)|cm\^?-1|1/cm", " ", name.casefold()).strip()
+    text = re.sub(r"-$|-ve\b", " minus", re.sub(r"\+$|\+ve\b", " plus", text))
     parts = re.findall(r"[^\W_]+", re.sub(r"err(ors?|s)?", " err ", text))
     others = ("ppm", "ppt", "percent", "pct", "aa", "mm")
     return " ".join(part for part in parts if not unit_named(part) and part not in others)
+
+
+def axis_unit_in(name: str) -> str:
+    """The unit that a column's name states, perhaps in LaTeX, or that a wavenumber implies."""
+    name = re.sub(r"[${}]", "", name).replace("\\mu", "µ").replace("\\AA", "Å")
+    return unit_in(name) or ("cm-1" if re.search(rf"\b{_WAVENUMBER}\b", words(name)) else "")
 
 
 def role_of(name: str, roles: dict[str, str] = BIN_ROLES) -> str:

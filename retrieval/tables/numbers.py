@@ -53,29 +53,41 @@ def to_numbers(cells: pa.Array, mark: str | None, place: Callable[[int], str]) -
             return _finite(cells.cast(pa.float64(), safe=False), place)
     cells = cells.cast(TEXT)
     text = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), None, cells)
-    mark = decimal_mark(text) or mark
-    if mark is None:
-        ambiguous = pc.match_substring_regex(text, rf"^{_grouped(',')} ?%?$")
-        text = pc.if_else(ambiguous, text, pc.replace_substring(text, ",", "."))
-    else:
-        other = _OTHER_MARK[mark]
-        grouped = pc.match_substring_regex(text, rf"^{_grouped(other)}([{mark}]\d*)? ?%?$")
-        text = pc.if_else(grouped, pc.replace_substring(text, other, ""), text)
-        text = pc.replace_substring(text, ",", ".")
+    text = decimal_points(text, mark, place)
     text = pc.replace_substring(text, "\u2212", "-")
     text = pc.replace_substring_regex(text, r"[\pZ'\x{2019}](\d{3})|\pZ?%$", r"\1")
     if (wrong := pc.index(pc.match_substring_regex(text, _PLAIN), False).as_py()) >= 0:
         value = cells[wrong].as_py()
-        if _count(cells[wrong : wrong + 1], _grouped(",")):
-            raise InputError(
-                f"{place(wrong)}: the comma in '{value}' may mark decimals or thousands. Save the "
-                "file with decimal points and no thousands separators."
-            )
         raise InputError(
             f"{place(wrong)}: '{value[:40]}' is not a number. Replace it with one, or if it is a "
             "label that is unknown, leave it blank."
         )
-    return _finite(text.cast(pa.float64()), place)
+    values = _finite(text.cast(pa.float64()), place)
+    is_percent = np.array(pc.ends_with(cells, "%").fill_null(False))
+    could_be_fraction = ~is_percent & (values != 0) & (np.abs(values) <= 1)
+    if is_percent.any() and could_be_fraction.any():
+        bare, percent = int(could_be_fraction.argmax()), cells[int(is_percent.argmax())]
+        raise InputError(
+            f"{place(bare)}: '{cells[bare]}' stands among percentages such as '{percent}', and may "
+            "be a fraction. Write them all in one way."
+        )
+    return values
+
+
+def decimal_points(cells: pa.Array, mark: str | None, place: Callable[[int], str]) -> pa.Array:
+    """The numbers among these cells with decimal points, and no points or commas for thousands."""
+    if (mark := decimal_mark(cells) or mark) is None:
+        ambiguous = pc.match_substring_regex(cells, rf"^{_grouped(',')} ?%?$")
+        if (first := pc.index(ambiguous, True).as_py()) >= 0:
+            raise InputError(
+                f"{place(first)}: the comma in '{cells[first]}' may mark decimals or thousands. "
+                "Save the file with decimal points and no thousands separators."
+            )
+    else:
+        other = _OTHER_MARK[mark]
+        grouped = pc.match_substring_regex(cells, rf"^{_grouped(other)}([{mark}]\d*)? ?%?$")
+        cells = pc.if_else(grouped, pc.replace_substring(cells, other, ""), cells)
+    return pc.replace_substring_regex(cells, r"^([^\pL,]*),(\d*([eE][+-]?\d+)?\pZ?%?)$", r"\1.\2")
 
 
 def _finite(numbers: pa.Array, place: Callable[[int], str]) -> np.ndarray:

@@ -1,8 +1,10 @@
 """From a sheet to a table, whether its spectra run along its rows or down its columns."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,16 +14,18 @@ from retrieval.axes import unit_in
 from retrieval.support.errors import InputError
 from retrieval.support.names import listing, plain
 from retrieval.tables.channels import FEWEST_CHANNELS, Channels, axis_column, find_channels
+from retrieval.tables.numbers import NUMBER, TEXT
 from retrieval.tables.sheets import Sheet, as_text, refuse_summary
 from retrieval.tables.table import Table
 
 
 def has_spectra(sheet: Sheet, targets: Sequence[str]) -> bool:
-    axis = axis_column(sheet, targets)
+    axis = axis_column(sheet := _with_header(sheet), targets)
     return bool(find_channels(sheet.header if axis is None else sheet.text(axis), targets))
 
 
 def table_from_sheet(sheet: Sheet, targets: Sequence[str]) -> Table:
+    sheet = _with_header(sheet)
     if (axis := axis_column(sheet, targets)) is None:
         names, channels, spectra, columns = _from_rows(sheet, targets)
     else:
@@ -32,8 +36,37 @@ def table_from_sheet(sheet: Sheet, targets: Sequence[str]) -> Table:
         refuse_summary(str(columns.iloc[-1, 0]), table.place(-1))
     # A mistyped wavelength turns its channel into a label.
     between = np.setdiff1d(np.arange(*channels.positions[[0, -1]]), channels.positions)
-    note = f"Not read as channels, though among them: {listing(names[n] for n in between)}"
-    return replace(table, mark=sheet.mark, notes=(note,) if len(between) else ())
+    strays = np.setdiff1d(np.flatnonzero(channels.includes(names, targets)), channels.positions)
+    reasons = {"though among them": between, "being off their axis": strays}
+    notes = tuple(
+        f"Not read as channels, {reason}: {listing(names[n] for n in positions)}"
+        for reason, positions in reasons.items()
+        if len(positions)
+    )
+    return replace(table, mark=sheet.mark, notes=notes)
+
+
+def _with_header(sheet: Sheet) -> Sheet:
+    """An instrument's export may have none, and then its first point was taken for one."""
+    if not all(re.fullmatch(NUMBER, name) for name in sheet.header):
+        return sheet
+    down, across = (
+        find_channels([sheet.header[0], *sheet.text(0)[:20]]),
+        find_channels(sheet.header),
+    )
+    if not any(channels.starts_evenly for channels in down):
+        return sheet
+    if any(channels.starts_evenly for channels in across):
+        return sheet
+    stem, count = Path(sheet.source).stem, len(sheet.header) - 1
+    header = ["wavelength", *([stem] if count == 1 else (f"{stem}_{n + 1}" for n in range(count)))]
+    columns = [
+        pa.concat_arrays([pa.array([first], TEXT), cells.cast(TEXT)])
+        for first, cells in zip(sheet.header, sheet.columns, strict=True)
+    ]
+    return replace(
+        sheet, header=header, columns=columns, lines=np.r_[sheet.lines[0] - 1, sheet.lines]
+    )
 
 
 # The names that the channels are among, the channels, the spectra, and all else about each.
@@ -71,12 +104,19 @@ def _from_columns(sheet: Sheet, axis: int, targets: Sequence[str]) -> _Parts:
         if not is_channel.all():
             cells = [as_text(block.columns[n].filter(pa.array(~is_channel))) for n in samples]
             labels.append(pd.DataFrame(cells, columns=np.array(own, object)[~is_channel]))
+    spectra = np.frombuffer(values).reshape(-1, len(samples)).T
+    channels = _channels(names, targets, sheet.source, "first column")
+    numbered = np.flatnonzero(first.includes(names, targets))
+    if (is_stray := ~np.isin(numbered, channels.positions)).any():
+        labels.append(
+            pd.DataFrame(spectra[:, is_stray], columns=np.take(names, numbered[is_stray]))
+        )
+        spectra = spectra[:, ~is_stray]
     columns = pd.concat([pd.DataFrame(index=range(len(samples))), *labels], axis=1)
     columns.index = pd.RangeIndex(2, len(samples) + 2, name="column")
     if "sample" not in map(plain, columns):
         columns.insert(0, "sample", [sheet.header[n] for n in samples])
-    spectra = np.frombuffer(values).reshape(-1, len(samples)).T
-    return names, _channels(names, targets, sheet.source, "first column"), spectra, columns
+    return names, channels, spectra, columns
 
 
 def _channels(names: Sequence[str], targets: Sequence[str], source: str, where: str) -> Channels:

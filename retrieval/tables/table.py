@@ -1,6 +1,6 @@
 """Spectra on one axis, with whatever else is known about each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,10 +13,12 @@ from retrieval.support.errors import InputError
 from retrieval.support.names import plain
 from retrieval.tables.channels import FEWEST_CHANNELS, names_samples
 from retrieval.tables.columns import find_column
-from retrieval.tables.numbers import MISSING, to_numbers
-from retrieval.tables.sheets import as_cells, as_text
+from retrieval.tables.numbers import MISSING, NUMBER, TEXT, decimal_points, to_numbers
+from retrieval.tables.sheets import as_cells
 
 MOST_CHANNELS = 200_000
+_LONGEST_NAME = 60  # Longer text is a remark.
+_ROWS_TO_JUDGE_BY = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,7 @@ class Table:
         source: what to call the table in messages.
         mark: the decimal mark of the text in ``columns``, if known.
         notes: what a user should know about how it was read.
+        label_key: the columns by which a second file's labels were matched, if they were.
     """
 
     spectra: np.ndarray
@@ -38,6 +41,7 @@ class Table:
     source: str = "the table"
     mark: str | None = "."
     notes: tuple[str, ...] = ()
+    label_key: tuple[str, ...] = ()
 
     @classmethod
     def from_arrays(
@@ -116,16 +120,50 @@ class Table:
         return np.column_stack([numbers(name) for name in names])
 
     def sample_columns(self) -> pd.DataFrame:
-        """The columns that say which sample a row is: named so, or else a first one of text."""
-        named = [names_samples(name) for name in self.columns]
-        if named and not any(named):
-            first = self.columns.iloc[:, 0]
-            named[0] = bool(pd.Series(keys(first)).str.contains(r"[a-df-z]").any())
-        return self.columns.loc[:, np.array(named, bool)]
+        """The columns that help to say which sample a row is, as opposed to measurements."""
+
+        def identifies(position: int, name: str, column: pd.Series) -> bool:
+            if names_samples(name):
+                return True
+            if is_measured(column.iloc[:_ROWS_TO_JUDGE_BY]):
+                return False
+            values = pd.Series(keys(column), dtype="str")
+            if not 0 < values.str.len().max() <= _LONGEST_NAME:
+                return False
+            is_serial = len(values) > 1 and values.is_unique
+            return position == 0 or is_serial or not values.str.fullmatch(r"-?\d*").all()
+
+        chosen = [identifies(n, *named) for n, named in enumerate(self.columns.items())]
+        return self.columns.loc[:, np.array(chosen, bool)]
+
+    def with_decimal_points(self) -> Self:
+        """With its columns' numbers written so that they mean the same in any other table."""
+        return replace(
+            self, columns=with_decimal_points(self.columns, self.mark, self.place), mark="."
+        )
+
+
+def with_decimal_points(
+    frame: pd.DataFrame, mark: str | None, place: Callable[[int], str]
+) -> pd.DataFrame:
+    """Columns from a file with this decimal mark. Names of samples stay as they are."""
+    frame = frame.copy()
+    for n, (name, column) in enumerate(frame.items()):
+        if mark != "." and not names_samples(name) and pd.api.types.is_string_dtype(column):
+            frame.isetitem(n, decimal_points(as_cells(column), mark, place).to_pylist())
+    return frame
+
+
+def is_measured(column: pd.Series) -> bool:
+    """Whether it holds mostly numbers, and not only whole ones."""
+    values = pd.Series(keys(column), dtype="str")
+    numbers = values[values.str.fullmatch(rf"[<>]? ?{NUMBER} ?%?")]
+    return 2 * len(numbers) > (values != "").sum() and bool(numbers.str.contains("[.,]").any())
 
 
 def keys(column: pd.Series) -> np.ndarray:
     """A column as text to compare by: without letter case, 7.0 as 7, and "" where missing."""
-    text = pd.Series(map(plain, as_text(as_cells(column))), dtype="str")
+    codes, distinct = pd.factorize(as_cells(column).cast(TEXT).fill_null("").to_pandas())
+    text = pd.Series(map(plain, distinct), dtype="str")
     text = text.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
-    return text.mask(text.isin(MISSING), "").to_numpy()
+    return text.mask(text.isin(MISSING), "").to_numpy()[codes]

@@ -61,6 +61,7 @@ def write_tables(blocks: Iterable[Table], path: PathLike) -> None:
     from pyarrow import csv, parquet
 
     ending = check_table_ending(path)
+    blocks = (block.with_decimal_points() for block in blocks)
     with replacing(path) as temporary:
         if ending == ".npz":
             return _write_npz(iter(blocks), temporary)

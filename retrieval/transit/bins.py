@@ -5,18 +5,18 @@ import re
 import numpy as np
 import pandas as pd
 
-from retrieval.axes import LENGTHS, Axis, Bins, convert, unit_in
+from retrieval.axes import LENGTHS, Axis, Bins, convert
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
 from retrieval.support.names import listing
 from retrieval.tables.channels import FEWEST_CHANNELS
-from retrieval.tables.columns import role_of, words
+from retrieval.tables.columns import axis_unit_in, role_of, words
 from retrieval.tables.formats import read_sheet
 from retrieval.tables.sheets import Sheet
 
 MOST_BINS = 20_000
 WAVELENGTH_NAMES = ("wavelength", "wave", "wl", "lambda", "centre", "center")
-_MAYBE_WIDTH = r"(?i)width|size|delta|fwhm|^d_?[wl]|^(wave|wl|lambda).*(err|unc)"
+_MAYBE_WIDTH = r"(?i)width|size|delta|fwhm|edge|bound|^d_?[wl]|^(wave|wl|lambda).*(err|unc)"
 
 
 def _ariel() -> Bins:
@@ -35,12 +35,16 @@ def _ariel() -> Bins:
 ARIEL = _ariel()
 
 
+def ariel_bins_at(centres: np.ndarray) -> Bins | None:
+    """Ariel's bins with these centres in µm, if all of them are Ariel's."""
+    nearest = np.searchsorted((ARIEL.centres[1:] + ARIEL.centres[:-1]) / 2, centres)
+    return ARIEL[nearest] if np.allclose(centres, ARIEL.centres[nearest], rtol=1e-3) else None
+
+
 def bins_of(axis: Axis) -> Bins:
     """A table keeps only centres. Ariel's get Ariel's widths, and any others meet halfway."""
     centres = axis.in_unit("µm").centres
-    nearest = np.abs(centres[:, None] - ARIEL.centres).argmin(1)
-    is_ariel = np.allclose(centres, ARIEL.centres[nearest], rtol=1e-3)
-    return ARIEL[nearest] if is_ariel else Bins.from_centres(centres)
+    return ariel_bins_at(centres) or Bins.from_centres(centres)
 
 
 def read_bins(source: pd.DataFrame | PathLike) -> Bins:
@@ -53,6 +57,8 @@ def read_bins(source: pd.DataFrame | PathLike) -> Bins:
     if len(sheet.lines) > MOST_BINS or len(sheet.lines) < FEWEST_CHANNELS:
         raise InputError(f"{sheet.source} must have {FEWEST_CHANNELS} to {MOST_BINS:,} bins.")
     found = _columns(sheet)
+    if ("low" in found) != ("high" in found) and "wavelength" in found:
+        raise InputError(f"{sheet.source} has one edge of its bins. Name both: low and high.")
     if "low" in found and "high" in found:
         centres, widths = (found["low"] + found["high"]) / 2, found["high"] - found["low"]
     elif "wavelength" in found:
@@ -84,10 +90,12 @@ def _columns(sheet: Sheet) -> dict[str, np.ndarray]:
         elif role or re.search(_MAYBE_WIDTH, name):
             unread.append(name)
     if unread and names.keys() == {"wavelength"}:
-        raise InputError(f"{sheet.source}: rename '{unread[-1]}' to width or half_width, as it is.")
-    if (unit := unit_in(" ".join(names.values())) or "µm") not in LENGTHS:
+        raise InputError(
+            f"{sheet.source}: rename '{unread[-1]}' to width, half_width, low or high."
+        )
+    if (unit := next(filter(None, map(axis_unit_in, names.values())), "µm")) not in LENGTHS:
         raise InputError(f"{sheet.source} is in {unit}. Give the bins in µm, nm or Å.")
     return {
-        role: convert(sheet.numbers(name), unit_in(name) or unit, "µm")
+        role: convert(sheet.numbers(name), axis_unit_in(name) or unit, "µm")
         for role, name in names.items()
     }

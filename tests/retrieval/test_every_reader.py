@@ -297,6 +297,16 @@ def test_a_table_with_a_column_twice_is_not_read_by_its_first(read, kind):
         )
 
 
+def test_bins_keep_their_edges_beside_a_centre(read):
+    edges = {"wavelength": MICRONS, "bin_lo": MICRONS - 0.01, "bin_hi": MICRONS + 0.01}
+    np.testing.assert_allclose(
+        read(bins, text(pd.DataFrame(edges))), np.ravel([*edges.values()][1:])
+    )
+    for names in (["wavelength", "left edge", "right edge"], ["wavelength", "bin_lo", "other"]):
+        with pytest.raises(InputError, match=r"low and high|low or high"):
+            read(bins, text(pd.DataFrame(edges).set_axis(names, axis=1)))
+
+
 def workbook(*filled):
     book = openpyxl.Workbook()
     for cell in filled:

@@ -119,6 +119,9 @@ def test_two_sheets_of_spectra_must_be_told_apart(tmp_path):
         ("wl_7,wl_8,wl_9\n1,5,6\n2,5,7\n3,5,8", [7, 8, 9]),
         ("energy,7,8,9\n3,4,5,6\n1,4,5,7\n2,4,5,8", [7, 8, 9]),
         ("y1,y2,y3,y4,x_01,x_02,x_03\n" + "1,2,3,4,5,6,7\n" * 3, [1, 2, 3]),
+        ("id;990;1.000;1.010\n" + "a;0,5;6;7\n" * 3, [990, 1000, 1010]),
+        ("id;1,010;1,000;990\n" + "a;0.5;6;7\n" * 3, [990, 1000, 1010]),
+        ("id,100,100.125,100.250,101\n" + "a,1,2,3,4\n" * 3, [100, 100.125, 100.25, 101]),
         ("id;1,101;1,102;1,103\n" + "a;0,5;6;7\n" * 3, [1.101, 1.102, 1.103]),
     ],
 )
@@ -179,6 +182,56 @@ def test_label_faults_are_placed(saved):
         table.labels(["TiO2"])
     with pytest.raises(InputError, match="Did you mean 'fat'"):
         table.labels(["fatt"])
+
+
+NIR, MID = list(range(880, 1030, 10)), list(range(2100, 1900, -4))
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    ("before", "axis", "after"),
+    [
+        ([2023], NIR, []),
+        ([2022, 2023], NIR, [2024]),
+        ([1, 2], NIR, []),
+        ([], NIR, [105]),
+        ([2023], MID, []),
+        ([2020], MID, []),
+        ([], [*NIR, 3550, 4490], []),
+        ([], [*MID[:9], *MID[10:], MID[9]], []),
+    ],
+)
+def test_labels_named_by_numbers_are_no_channels(saved, before, axis, after, transposed):
+    names = [*before, *axis, *after]
+    rows = [["wavelength" if transposed else "sample", *map(str, names)]]
+    rows += [[sample, *(str(name + 0.5) for name in names)] for sample in "abc"]
+    table = read_table(saved(joined(zip(*rows, strict=True) if transposed else rows)))
+    assert table.axis.centres.tolist() == sorted(axis) == (table.spectra[0] - 0.5).tolist()
+    for name in before + after:
+        assert table.labels([str(name)])[0, 0] == name + 0.5
+        assert str(name) in table.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "samples"),
+    [
+        ("880,0.5\n890,0.7\n900,0.6\n", ["scan"]),
+        ("Made today\n900;0,6\n890;0,7\n880;0,5\n", ["scan"]),
+        ("880 0.5 0.4 0.3\n890 0.7 1 1\n900 0.6 1 1\n", ["scan_1", "scan_2", "scan_3"]),
+    ],
+)
+def test_an_export_without_a_header_keeps_its_first_point(saved, text, samples):
+    table = read_table(saved(text, "scan.csv"))
+    assert table.axis.centres.tolist() == [880, 890, 900]
+    assert table.spectra[0].tolist() == [0.5, 0.7, 0.6]
+    assert table.columns["sample"].tolist() == samples
+
+
+def test_every_identifying_column_is_kept_and_no_measurement():
+    names = {"Tube": [7, 7, 8], "Lab code": [1.1, 1.1, 2], "site": list("aab"), "LIMS": [5, 3, 9]}
+    others = {"fat": ["1,5", "<0,1", "2,5"], "NO": [1, 1, 2], "remark": ["a" * 99] * 3}
+    table = Table.from_arrays(SPECTRA, columns=names | others)
+    assert list(table.sample_columns()) == list(names)
 
 
 def test_a_mistyped_wavelength_is_reported(saved):

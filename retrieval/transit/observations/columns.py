@@ -7,20 +7,27 @@ import numpy as np
 
 from retrieval.support.errors import InputError
 from retrieval.support.names import find_name, listing, split_names
-from retrieval.tables.columns import BIN_ROLES, ERROR, role_of, words
+from retrieval.tables.columns import BIN_ROLES, ERROR, axis_unit_in, role_of, words
 
 _BELOW, _ABOVE = r"(neg|minus|low(er)?|lo|down|m|2)", r"(pos|plus|upp(er)?|up|high|hi|p|1)"
 _RATIO = r"(?<![a-z])(r_?p(lanet)?[ _/]*r_?(s(tar)?|\*)|rp(?![a-z])|ror|radius[ _]ratio)|ratror"
 _SQUARED = r"\)?\s*(\^|\*\*)\s*2|²|(rs|rp|ror)_?(2|sq)"
-_EMISSION = r"(?i)eclip[sd]|emission|day[ _-]?side|bri(ghtness)?_?temp|f_?p\W*f_?[s*]|\bfp(\b|_)"
+_EMISSION = (
+    r"(?i)eclip[sd]|\becl_|emission|day[ _-]?side|bri(ghtness)?_?temp|f_?p\W*f_?[s*]|\bfp(\b|_)"
+)
 _FLUX_UNIT = r"(?i)jy\b|\berg|\bw\W*m\b|\bw\W*m\W?-?2"
+
+# Eureka! numbers the planets of a system and the channels of a fit.
+_EUREKA_NUMBER = r"_(pl|ch)\d+"
+_SIDES = r"morning|evening|east|west|leading|trailing"
+_LIMB = rf"(?i)[ _(]*(({_SIDES})([ _]?limb)?|limb[ _]?\w?)\)?|(?<![*^])[12](?=$|_value)"
 
 _PATTERNS = BIN_ROLES | {
     "instrument": r"instrument( name)?|instrname|inst|offset group|dataset",
     "order": r"(spectral )?order|detector",
     "flag": r"quality|ignore|flag|mask|bad|pl trandeplim",
 }
-_DEPTH = r"((transit|tran|trans|pl) ?)?(depths?|dep|trandep|d|dppm|td|spectrum|transmission|yval)"
+_DEPTH = r"((tr|trans?|transit|pl) ?)?(depths?|dep|trandep|d|dppm|td|spectrum|transmission|yval)"
 ROLES = (*_PATTERNS, "depth", "ratio", "error", "error_low", "error_high", "skip")
 
 # TauREx puts the width last; POSEIDON and petitRADTRANS put it second.
@@ -47,11 +54,11 @@ def _role(name: str) -> tuple[str, str]:
     """A name's role, and for a depth or its error whether it says "depth", "ratio" or neither."""
     measure = measure_in(name)
     # A radius ratio has punctuation of its own, so it becomes a word before the name is split.
-    bare = re.sub(r"\[.*\]|(?<=rs)_?(2|sq)", "", name.casefold())
+    bare = re.sub(rf"\[.*\]|(?<=rs)_?(2|sq)|{_EUREKA_NUMBER}", "", name.casefold())
     text = words(re.sub(rf"\(?({_RATIO})({_SQUARED})?", " depth ", bare))
     if re.fullmatch(rf"(pl )?({_DEPTH}|flux(?= |$))( depth| value)?", text) and text != "d":
         known = text.split()[0] != "flux" or measure
-        return ("depth", measure or "depth") if known else ("skip", "")
+        return ("depth", measure or "depth") if known else ("flux", "")
     if role := role_of(text, _PATTERNS):
         return role, ""
     rest, is_error = re.subn(rf"\b{ERROR}\b", "", text)
@@ -65,15 +72,31 @@ def _role(name: str) -> tuple[str, str]:
     return "skip", ""
 
 
-def roles_by_name(header: Sequence[str], empty: Sequence[bool] = ()) -> dict[str, list[int]]:
+def roles_by_name(header: Sequence[str]) -> dict[str, list[int]]:
     """The columns that could play each role. Rp/Rs is used only where there is no depth."""
-    roles = [(n, *_role(name)) for n, name in enumerate(header) if not (empty and empty[n])]
-    measure = "depth" if any(found == ["depth", "depth"] for _, *found in roles) else "ratio"
+    roles = [(n, *_role(name)) for n, name in enumerate(header)]
+    measures = {says for _, role, says in roles if role == "depth"}
+    measure = "ratio" if measures == {"ratio"} else "depth"
     columns: dict[str, list[int]] = {}
     for number, role, says in roles:
         if role != "skip" and says in ("", measure):
             columns.setdefault(measure if role == "depth" else role, []).append(number)
-    return columns
+    # petitRADTRANS calls a depth a flux.
+    if (fluxes := columns.pop("flux", None)) and measure not in columns:
+        columns["depth"] = fluxes
+    lengths = [n for n in columns.get("wavelength", ()) if axis_unit_in(header[n]) != "cm-1"]
+    return columns | {"wavelength": lengths} if lengths else columns
+
+
+def limbs_in(header: Sequence[str]) -> list[int]:
+    """The columns of depths, if one of them has a limb's name or number, as dppm2 has."""
+    depths = [n for n, name in enumerate(header) if _role(re.sub(_LIMB, "", name))[0] == "depth"]
+    return depths if any(re.search(_LIMB, header[n]) for n in depths) else []
+
+
+def is_flux(name: str) -> bool:
+    """Whether only the values can show that a column so named is a depth."""
+    return _role(name)[0] == "flux"
 
 
 def names_a_spectrum(header: Sequence[str]) -> bool:

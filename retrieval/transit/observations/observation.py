@@ -123,6 +123,16 @@ class Observation:
         )
         return averages, mean @ _normalised(shared)
 
+    def coverage(self, bins: Bins) -> np.ndarray:
+        """The share of each bin that was observed."""
+        return bins.overlaps(self._observed_pieces()).sum(1) / bins.widths
+
+    def _observed_pieces(self) -> Bins:
+        """The observed wavelengths, cut at every point's edges."""
+        edges = np.unique([self.bins.low, self.bins.high])
+        pieces = Bins(edges[:-1], edges[1:])
+        return pieces[pieces.overlaps(self.bins).sum(1) > 0]
+
     def rebinned(self, bins: Bins) -> Self:
         """The mean depth over the observed part of each bin, which conserves flux.
 
@@ -132,12 +142,7 @@ class Observation:
         Raises:
             InputError: if less than half of a bin was observed.
         """
-        edges = np.unique([self.bins.low, self.bins.high])
-        pieces = Bins(edges[:-1], edges[1:])
-        sources = pieces.overlaps(self.bins) @ diags_array(1 / (self.error**2 * self.width))
-        observed = sources.sum(1) > 0
-        lengths = bins.overlaps(pieces[observed])
-        coverage = lengths.sum(1) / bins.widths
+        coverage = self.coverage(bins)
         if (lacking := coverage < _LEAST_COVERAGE).any():
             raise InputError(
                 f"The spectrum ({self.wavelength[0]:.3g}-{self.wavelength[-1]:.3g} µm) covers less "
@@ -145,7 +150,9 @@ class Observation:
                 f"{listing(bins.centres[lacking].round(2), 6)} µm. Add a spectrum that has them, "
                 "train on its own bins ('retrieval simulate --bins'), or use 'retrieval retrieve'."
             )
-        mean = _normalised(lengths) @ _normalised(sources[observed])
+        pieces = self._observed_pieces()
+        sources = pieces.overlaps(self.bins) @ diags_array(1 / (self.error**2 * self.width))
+        mean = _normalised(bins.overlaps(pieces)) @ _normalised(sources)
         partly = (coverage < 0.9).sum()
         note = f"Rebinned {len(self)} points to {len(bins)} bins, conserving flux."
         if partly:

@@ -1,6 +1,5 @@
 """From files to one checked observation."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,15 +11,16 @@ import pandas as pd
 
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
-from retrieval.support.names import listing
-from retrieval.tables.numbers import MISSING
 from retrieval.tables.sheets import Sheet
 from retrieval.transit.forward.atmosphere import radius_ratio
 from retrieval.transit.observations import columns as kinds
+from retrieval.transit.observations.agreement import check_agreement
 from retrieval.transit.observations.converting import Options, convert_depths, convert_wavelengths
 from retrieval.transit.observations.files import read_columns
 from retrieval.transit.observations.observation import Observation
+from retrieval.transit.observations.points import find_roles, read_points
 from retrieval.transit.observations.screening import check_values, usable_rows, without_failed_fits
+from retrieval.transit.observations.wide import read_one_row
 
 Spectrum: TypeAlias = PathLike | pd.DataFrame
 Choice: TypeAlias = str | Sequence[str] | None
@@ -48,12 +48,13 @@ def read_observation(
         star_radius: in Suns. With ``planet_radius``, it checks the depths' unit, or finds it.
         planet_radius: in Jupiters.
         columns: what each holds, as in "wavelength,width,depth,error".
-        wavelength_unit: um, nm, angstrom, mm or m.
+        wavelength_unit: um, nm, angstrom, mm, m or cm-1.
         depth_unit: fraction, percent, ppt, ppm or ratio (Rp/Rs).
         widths: half or full.
 
     Raises:
-        InputError: for an emission spectrum, an impossible value, or whatever is ambiguous.
+        InputError: for an emission spectrum, an impossible value, files that disagree far beyond
+            their errors, or whatever is ambiguous.
     """
     sources = list(spectra) if isinstance(spectra, list | tuple) else [spectra]
     if not sources:
@@ -61,13 +62,13 @@ def read_observation(
     expected = expected_depth(star_radius, planet_radius)
     given = columns, wavelength_unit, depth_unit, widths
     options = [
-        _per_file(name, v, len(sources)) for name, v in zip(Options._fields, given, strict=True)
+        _per_file(name, v, len(sources)) for name, v in zip(Options._fields, given, strict=False)
     ]
     frames: list[pd.DataFrame] = []
     notes = []
     for source, *own in zip(sources, *options, strict=True):
         path = source if isinstance(source, pd.DataFrame) else Path(source)
-        frame, said = _interpret(read_columns(path), Options(*own), expected)
+        frame, said = _interpret(read_one_row(path) or read_columns(path), Options(*own), expected)
         stem = "spectrum" if isinstance(path, pd.DataFrame) else path.stem
         if any(frame[["wavelength", "depth"]].equals(f[["wavelength", "depth"]]) for f in frames):
             raise InputError(f"{stem} is given twice, which would halve its variance.")
@@ -88,6 +89,7 @@ def read_observation(
             f"There are {len(observation.instruments)} instruments, and the limit is "
             f"{MOST_INSTRUMENTS}. Merge files, or skip their column with --columns."
         )
+    check_agreement(observation)
     return replace(observation, notes=tuple(notes))
 
 
@@ -115,7 +117,7 @@ def is_observation(path: Path) -> bool:
             )
         # A table's header of names would have been passed over as a remark.
         if all(line.strip()[:1] in "#" for line in sheet.remarks.splitlines()):
-            return bool(_roles(sheet, ""))
+            return bool(find_roles(sheet, ""))
     return False
 
 
@@ -127,63 +129,20 @@ def _per_file(name: str, value: Choice, count: int) -> list[str]:
     return ["" if v.casefold() == "auto" else v for v in values] * (count // len(values))
 
 
-def _roles(sheet: Sheet, given: str) -> dict[str, int]:
-    if given:
-        return kinds.roles_as_given(given, len(sheet.columns), sheet.source)
-    texts = [pd.Series(sheet.text(n)).str.casefold() for n in range(len(sheet.columns))]
-    named = kinds.roles_by_name(sheet.header, [text.isin(MISSING).all() for text in texts])
-    header = " ".join(sheet.header)
-    # Remarks on a transit may mention an eclipse in passing.
-    described = header + sheet.remarks
-    if kinds.says_emission(header if re.search("(?i)transit|transm", described) else described):
-        raise InputError(
-            f"{sheet.source} is an emission spectrum, going by its header, and only transits are "
-            "modelled. If it is of a transit after all, say what it holds with --columns."
-        )
-    for role in ("wavelength", "depth", "ratio", "error"):
-        if len(named.get(role, ())) > 1:
-            names = listing(sheet.header[n] for n in named[role])
-            raise InputError(f"{sheet.source}: the {role} could be {names}. Choose with --columns.")
-    if kinds.is_complete(named):
-        return {role: numbers[0] for role, numbers in named.items()}
-    if any(sheet.header):
-        raise InputError(
-            f"{sheet.source} needs wavelengths, depths and errors, but has "
-            f"{listing(sheet.header)}. If they are there, say which with --columns, as in "
-            "wavelength,skip,depth,error."
-        )
-    numeric = [n for n, text in enumerate(texts) if text.str.match(r"[-+.,]*\d").mean() > 0.5]
-    # Beyond a column of text come labels, and a first column of 0, 1, 2 ... is row numbers.
-    numeric = [n for place, n in enumerate(numeric) if n == numeric[0] + place]
-    values = {n: sheet.numbers(n) for n in numeric}
-    if len(values) > 3 and (np.diff(values[numeric[0]]) == 1).all() and values[numeric[0]][0] < 2:
-        del values[numeric[0]]
-    return kinds.roles_by_value(values, sheet.source)
-
-
 def _interpret(
     sheet: Sheet, options: Options, expected: float | None
 ) -> tuple[pd.DataFrame, list[str]]:
     """A file's usable points in the product's units, and what to say about them."""
-    roles = _roles(sheet, options.columns)
-    names = {role: sheet.header[number] for role, number in roles.items()}
-    for role in names.keys() & {"depth", "error", "error_low"}:
-        if any(cell.endswith("%") for cell in sheet.text(roles[role])):
-            names[role] += " [%]"
-    text = ("instrument", "order", "flag")
-    values = {
-        role: sheet.text(n) if role in text else sheet.numbers(n) for role, n in roles.items()
-    }
-    rows = pd.DataFrame(values).rename(columns={"ratio": "depth"})
-    if "wavelength" not in rows:
-        rows["wavelength"] = (rows["low"] + rows["high"]) / 2
-    if "error" not in rows:
-        rows["error"] = (rows["error_low"].abs() + rows["error_high"].abs()) / 2
-    rows = rows.assign(**{role: "" for role in text if role not in rows})
+    if (planet := sheet.find("planet", "pl_name")) and len(set(sheet.text(planet)) - {""}) > 1:
+        raise InputError(
+            f"{sheet.source} has the points of several planets. Keep those of one, or fit them all "
+            "with 'retrieval survey'."
+        )
+    rows, names, said = read_points(sheet, options.columns)
     rows, dropped = usable_rows(rows, sheet)
-    said = [convert_wavelengths(rows, names, options, sheet.source)]
+    said += [convert_wavelengths(rows, names, sheet.remarks, options, sheet.source)]
     said += [convert_depths(rows, names, sheet.remarks, options, expected, sheet.source)]
-    check_values(rows, sheet)
+    check_values(rows, sheet.source, sheet.place)
     rows, odd = without_failed_fits(rows)
-    layout = "" if any(sheet.header) else f", with the columns {', '.join(roles)}"
+    layout = "" if any(sheet.header) else f", with the columns {', '.join(names)}"
     return rows, [" ".join([f"{sheet.source}: {len(rows)} points{layout}.", *said, *dropped, *odd])]

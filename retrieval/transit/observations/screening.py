@@ -1,5 +1,7 @@
 """Which of a file's rows to drop, to refuse or to point out."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from scipy.ndimage import median_filter
@@ -16,6 +18,7 @@ _OUTLIER = 10
 
 
 def usable_rows(rows: pd.DataFrame, sheet: Sheet) -> tuple[pd.DataFrame, list[str]]:
+    """Without the blank, flagged and repeated ones, and a note on each kind."""
     blank = rows[["wavelength", "depth", "error"]].isna().any(axis=1)
     flags = rows["flag"].str.casefold()
     flagged = ~flags.isin(MISSING) & ~flags.str.fullmatch(r"0([.,]0*)?|false|good|ok") & ~blank
@@ -32,7 +35,8 @@ def usable_rows(rows: pd.DataFrame, sheet: Sheet) -> tuple[pd.DataFrame, list[st
     return usable, notes
 
 
-def check_values(rows: pd.DataFrame, sheet: Sheet) -> None:
+def check_values(rows: pd.DataFrame, source: str, place: Callable[[int], str]) -> None:
+    """Refuse what no transit can give. ``place`` says where the row with an index is."""
     faults = {
         "the error must be positive": rows["error"] <= 0,
         "the depth is 100% or more": rows["depth"] >= 1,
@@ -41,15 +45,16 @@ def check_values(rows: pd.DataFrame, sheet: Sheet) -> None:
     }
     for fault, where in faults.items():
         if where.any():
-            raise InputError(f"{sheet.place(where.idxmax())}: {fault}. Correct or remove the row.")
+            raise InputError(f"{place(where.idxmax())}: {fault}. Correct or remove the row.")
     if rows["error"].median() > 10 * rows["depth"].median():
         raise InputError(
-            f"{sheet.source}: the errors are over ten times the depths. Put both in one unit, or "
+            f"{source}: the errors are over ten times the depths. Put both in one unit, or "
             "name each column's, as in depth_percent and error_ppm."
         )
 
 
 def without_failed_fits(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Without collapsed error bars, and notes on those and on any wild point."""
     rows = rows.sort_values(["instrument", "order", "wavelength"], kind="stable")
 
     def around(values: pd.Series) -> np.ndarray:

@@ -4,11 +4,14 @@ import re
 
 import numpy as np
 
-from retrieval.axes import convert, unit_in
+from retrieval.axes import convert
 from retrieval.support.errors import InputError
 from retrieval.support.names import find_name
+from retrieval.tables.columns import axis_unit_in
 
-WAVELENGTHS = ("um", "nm", "angstrom", "mm", "m")
+# In these, a larger number is a shorter wavelength.
+INVERSE = ("cm-1", "eV", "keV")
+WAVELENGTHS = ("um", "nm", "angstrom", "mm", "m", *INVERSE)
 DEPTHS = {"fraction": 1.0, "percent": 1e-2, "ppt": 1e-3, "ppm": 1e-6, "ratio": np.nan}
 WIDTHS = {"full": 1.0, "half": 2.0}
 
@@ -32,7 +35,7 @@ _DEPTH_SPELLINGS = {
 def wavelength_unit_in(name: str) -> str:
     # Only in a wavelength's name can these be nothing but units.
     short = re.search(r"[\s_(\[,](aa?|mm?)($|[\s_)\],])", name.casefold())
-    unit = unit_in(name) or (short[1] if short else "")
+    unit = axis_unit_in(name) or (short[1] if short else "")
     return {"µm": "um", "Å": "angstrom", "aa": "angstrom", "a": "angstrom"}.get(unit, unit)
 
 
@@ -44,14 +47,16 @@ def depth_unit_in(text: str) -> str:
     return said[0] if len(said) == 1 else ""
 
 
-def wavelength_unit(values: np.ndarray, stated: str, source: str) -> str:
+def wavelength_unit(
+    values: np.ndarray, stated: str, source: str, could_be_wavenumbers: bool = False
+) -> str:
+    """The stated unit, if transits are observed there, or else the only one that is usual."""
+
     def lie_within(unit: str, shortest: float, longest: float) -> bool:
         microns = convert(values, unit, "um")
         return bool(shortest <= microns.min() and microns.max() <= longest)
 
     low, high = values.min(), values.max()
-    if stated in ("cm-1", "eV", "keV"):
-        raise InputError(f"{source} is in {stated}. Convert it to wavelengths.")
     if stated:
         unit = find_name(stated.replace("µ", "u"), WAVELENGTHS, "wavelength unit")
         if lie_within(unit, *_OBSERVABLE):
@@ -63,7 +68,8 @@ def wavelength_unit(values: np.ndarray, stated: str, source: str) -> str:
         )
     if lie_within("um", *_USUAL):
         return "um"
-    fitting = [unit for unit in ("nm", "angstrom", "m") if lie_within(unit, *_USUAL)]
+    units = ["nm", "angstrom", "m", "cm-1"] if could_be_wavenumbers else ["nm", "angstrom", "m"]
+    fitting = [unit for unit in units if lie_within(unit, *_USUAL)]
     if len(fitting) != 1:
         raise InputError(
             f"{source} does not say what unit its wavelengths of {low:.4g} to {high:.4g} are in. "
@@ -74,6 +80,13 @@ def wavelength_unit(values: np.ndarray, stated: str, source: str) -> str:
 
 def as_fraction(values: np.ndarray, unit: str) -> np.ndarray:
     return values * np.abs(values) if unit == "ratio" else values * DEPTHS[unit]
+
+
+def error_as_fraction(values: np.ndarray, errors: np.ndarray, unit: str) -> np.ndarray:
+    """For Rp/Rs, half the range of the squares: 2 r e, but never less than e^2 as r nears zero."""
+    if unit != "ratio":
+        return errors * DEPTHS[unit]
+    return np.where(np.abs(values) < errors, values**2 + errors**2, 2 * np.abs(values) * errors)
 
 
 def _is_possible(depth: np.ndarray) -> bool:
@@ -148,7 +161,7 @@ def width_kind(
         return best
     if convention:
         return convention
-    if len(ratios) and np.median(ratios) > 0.6:  # as half widths, most would overlap
+    if len(ratios) and np.median(ratios) > 0.6:  # As half widths, most would overlap.
         return "full"
     raise InputError(
         f"{source} does not say whether its widths are half or full, and its bins meet under "

@@ -11,7 +11,7 @@ from retrieval.support.names import listing
 from retrieval.tables.challenge import equilibrium_temperature, read_systems
 from retrieval.tables.formats import read_sheet
 from retrieval.tables.sheets import Sheet, refuse_summary
-from retrieval.transit.forward.atmosphere import SYSTEM
+from retrieval.transit.forward.atmosphere import SYSTEM, radius_ratio
 
 # Round statistics of the Ariel target list of 2024 (Edwards & Tinetti 2022), in the order of
 # SYSTEM. Each class has its share, medians, scatter in dex, and the correlations of temperature
@@ -21,6 +21,7 @@ _CLASSES = (
     (0.19, (1080, 0.5, 0.09, 1.0), (0.19, 0.13, 0.24, 0.14), 0.7, 0.9),  # Neptunes and Saturns
     (0.68, (1600, 1.28, 1.1, 1.5), (0.13, 0.1, 0.15, 0.16), 0.7, 0.1),  # Jupiters
 )
+_JUPITERS_DENSITY = 1.24  # g/cm^3
 # Each column as this product names it, then as the Ariel target list does.
 _NAMES = {
     "planet": ("planet", "planet name", "planet_id", "name", "id"),
@@ -63,6 +64,7 @@ def read_planets(*sources: pd.DataFrame | PathLike) -> pd.DataFrame:
         sheet = read_sheet(source, HEADER_NAMES)
         planets = systems_in(sheet)
         require_columns(sheet, planets, SYSTEM)
+        refuse_earth_units(sheet, planets)
         if "planet" not in planets:
             planets["planet"] = (sum(len(each) for each in lists) + planets.index + 1).astype(str)
         lists.append(planets[list(_NAMES)])
@@ -90,4 +92,23 @@ def require_columns(sheet: Sheet, found: pd.DataFrame, names: Sequence[str]) -> 
             f"{sheet.source} has no column {listing(missing)}. It needs temperature (K), "
             "planet_radius and planet_mass (Jupiters) and star_radius (Suns), but has "
             f"{listing(sheet.header)}."
+        )
+
+
+def refuse_earth_units(sheet: Sheet, planets: pd.DataFrame) -> None:
+    """Refuse a list if most of it could not be in Jupiters. A few odd candidates are usual."""
+    radius, mass = planets["planet_radius"], planets["planet_mass"]
+    density = _JUPITERS_DENSITY * mass / radius**3
+    depth = radius_ratio(radius, planets["star_radius"]) ** 2
+    # The largest planets known have 2.1 Jupiter radii, and the deepest transit of a dwarf is 17%.
+    is_odd = ((radius > 2.3) & (mass > 1)) | (depth > 0.25) | (mass > 80)
+    is_odd |= (density < 0.003) | ((density > 40) & (radius < 0.6))
+    is_odd &= (radius > 0) & (mass > 0)
+    if 2 * is_odd.sum() > density.count():
+        row = int(is_odd.argmax())
+        raise InputError(
+            f"{sheet.place(row)}: a planet of {radius[row]:g} Jupiter radii and {mass[row]:g} "
+            f"Jupiter masses has a density of {density[row]:.3g} g/cm^3 and a transit depth of "
+            f"{depth[row]:.1%}. Were Earths meant? A Jupiter is 11.21 Earths in radius and 317.8 "
+            "in mass."
         )

@@ -1,31 +1,37 @@
 """Many planets' spectra on common bins, with their errors and their systems."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from retrieval.axes import Axis, Bins, unit_in
+from retrieval.axes import Axis, Bins
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
 from retrieval.support.names import listing
 from retrieval.tables.challenge import is_challenge, read_observed
-from retrieval.tables.channels import find_channels
-from retrieval.tables.columns import role_of
-from retrieval.tables.formats import read_sheet
+from retrieval.tables.channels import FEWEST_CHANNELS
 from retrieval.tables.sheets import Sheet
 from retrieval.transit.bins import bins_of
 from retrieval.transit.forward.atmosphere import radius_ratio
 from retrieval.transit.observations import Observation
-from retrieval.transit.observations.units import as_fraction, depth_unit
+from retrieval.transit.observations.columns import names_a_spectrum
+from retrieval.transit.observations.converting import (
+    Options,
+    convert_wavelengths,
+    depths_to_fractions,
+)
+from retrieval.transit.observations.points import read_points
+from retrieval.transit.observations.screening import check_values, usable_rows, without_failed_fits
+from retrieval.transit.observations.units import as_fraction, depth_unit, depth_unit_in
+from retrieval.transit.observations.wide import read_rows, read_wide
 from retrieval.transit.simulation.planets import HEADER_NAMES, systems_in
 
 SYSTEM = ("star_radius", "planet_mass", "planet_radius")
 UNCERTAIN = ("star_radius_error", "planet_mass_error")
 MOST_PLANETS, MOST_BINS = 10_000, 2000
-_ERROR = re.compile(r"(error|err|sigma|noise|uncertainty)[ _]*(?=\d)", re.IGNORECASE)
 # All planets must have the same free parameters, so one without an error gets this share.
 _LEAST_ERROR = 1e-4
 # The puffiest atmospheres nearly triple the depth that the radius alone gives.
@@ -40,8 +46,8 @@ class Catalogue:
         planets: ``planet``, a name of its own; ``star_radius``, ``planet_mass`` and
             ``planet_radius``; perhaps ``star_radius_error``, ``planet_mass_error`` and
             ``equilibrium_temperature``.
-        depth: (planets, bins) as fractions.
-        error: (planets, bins).
+        depth: (planets, bins) as fractions, and NaN where a planet has no usable point.
+        error: likewise.
     """
 
     planets: pd.DataFrame
@@ -58,9 +64,13 @@ class Catalogue:
         return Catalogue(planets, self.bins, self.depth[rows], self.error[rows], self.notes)
 
     def observation(self, row: int) -> Observation:
-        depth, error = self.depth[row], self.error[row]
-        if missing := np.isnan(depth + error).sum():
-            raise InputError(f"{missing} of its {len(depth)} bins lack a depth or an error.")
+        """Its usable points, screened as :func:`retrieval.transit.read_observation` does."""
+        points = {"wavelength": self.bins.centres, "width": self.bins.widths}
+        points |= {"depth": self.depth[row], "error": self.error[row]}
+        rows = pd.DataFrame(points).dropna().assign(instrument="", order="")
+        if 2 * (missing := len(self.bins) - len(rows)) > len(self.bins):
+            raise InputError(f"{missing} of its {len(self.bins)} bins lack a depth or an error.")
+        depth = rows["depth"].to_numpy()
         if not (np.abs(depth) < 1).all():
             raise InputError(
                 f"Its depth reaches {np.abs(depth).max():.3g}, and a transit's is below 1."
@@ -69,7 +79,9 @@ class Catalogue:
         ratio = np.median(depth) / radius_ratio(*radii) ** 2
         if not 1 / _DEPTH_FACTOR < ratio < _DEPTH_FACTOR:
             raise InputError(f"Its depth is {ratio:.3g} times what its radius and its star's give.")
-        return Observation.from_arrays(self.bins.centres, self.bins.widths, depth, error)
+        check_values(rows, "Its spectrum", lambda n: f"At {self.bins.centres[n]:.4g} µm")
+        rows, _ = without_failed_fits(rows)
+        return Observation.from_arrays(*(rows[name].to_numpy() for name in points))
 
     def system(self, row: int) -> dict[str, float]:
         """As the arguments of :func:`retrieval.transit.retrieve`."""
@@ -86,49 +98,71 @@ def read_catalogue(source: Catalogue | pd.DataFrame | PathLike) -> Catalogue:
     """From an Ariel challenge folder, or a table with a row for each planet or for each point."""
     if isinstance(source, Catalogue):
         return source
-    errors_are_ppm = False
     if not isinstance(source, pd.DataFrame) and is_challenge(Path(source)):
-        name = str(source)
         planets, centres, (depth, error) = read_observed(Path(source), "spectrum", "noise")
-        bins = bins_of(Axis(centres, "µm"))
+        found = _in_fractions(planets, bins_of(Axis(centres, "µm")), depth, error, "", str(source))
     else:
-        sheet = read_sheet(source, HEADER_NAMES)
-        name = sheet.source
-        if "wavelength" in map(role_of, sheet.header):
-            planets, bins, depth, error = _by_point(sheet)
+        sheet = read_rows(
+            source if isinstance(source, pd.DataFrame) else Path(source), HEADER_NAMES
+        )
+        if names_a_spectrum(sheet.header):
+            found = _by_point(sheet)
         else:
-            planets, bins, depth, error = _by_planet(sheet)
-            errors_are_ppm = not any(map(_ERROR.match, sheet.header))
+            found = _in_fractions(_systems(sheet), *read_wide(sheet), sheet.source)
+    if len(found) > MOST_PLANETS or len(found.bins) > MOST_BINS:
+        raise InputError(f"A survey takes up to {MOST_PLANETS:,} planets on {MOST_BINS:,} bins.")
+    planets = found.planets.reset_index(drop=True)
+    planets["planet"] = _unique(planets["planet"].tolist())
+    notes = [f"Data: {len(found)} planets on {len(found.bins)} bins.", *found.notes]
+    if (gaps := np.isnan(found.depth + found.error)).any():
+        lacking = listing(planets["planet"][gaps.any(1)], 5)
+        notes.append(f"Bins without a usable point: {gaps.sum()}, of planet {lacking}.")
+    return replace(found, planets=planets, notes=(" ".join(notes),))
+
+
+def _unique(names: list[str]) -> list[str]:
+    """A repeated name gets the lowest number that makes it no other planet's."""
+    taken = set(names)
+    unique: dict[str, None] = {}
+    for name in names:
+        if name in unique:
+            name = next(new for n in count(2) if (new := f"{name} #{n}") not in taken)
+            taken.add(name)
+        unique[name] = None
+    return list(unique)
+
+
+def _in_fractions(
+    planets: pd.DataFrame,
+    bins: Bins,
+    depth: np.ndarray,
+    error: np.ndarray,
+    error_unit: str,
+    source: str,
+) -> Catalogue:
+    unit = _unit(planets, pd.DataFrame(depth).median(axis=1).to_numpy(), "", source)
+    notes = [f"Depths as {unit}."]
+    if error_unit:
+        notes.append("Every bin of a planet has the same error, its noise_ppm.")
+    depth, error = as_fraction(depth, unit), as_fraction(error, error_unit or unit)
+    return Catalogue(planets, bins, depth, error, tuple(notes))
+
+
+def _unit(planets: pd.DataFrame, levels: np.ndarray, stated: str, source: str) -> str:
+    """The unit of the middle planet's median depth, so that a few corrupt ones do not decide."""
     if missing := [column for column in SYSTEM if column not in planets]:
         raise InputError(
-            f"{name} gives no {listing(missing)}. Planets are in Jupiters and stars in Suns; a "
+            f"{source} gives no {listing(missing)}. Planets are in Jupiters and stars in Suns; a "
             "challenge folder has them in AuxillaryTable.csv."
         )
-    if len(planets) > MOST_PLANETS or len(bins) > MOST_BINS:
-        raise InputError(f"A survey takes up to {MOST_PLANETS:,} planets on {MOST_BINS:,} bins.")
-    planets = planets.reset_index(drop=True)
-    repeat = planets.groupby("planet").cumcount()
-    planets["planet"] = planets["planet"].where(
-        repeat == 0, planets["planet"] + " #" + (repeat + 1).astype(str)
-    )
-    unit = _unit(planets, depth, name)
-    notes = [f"Data: {len(planets)} planets on {len(bins)} bins, depths as {unit}."]
-    if errors_are_ppm:
-        notes.append("Every bin of a planet has the same error, its noise_ppm.")
-    error = as_fraction(error, "ppm" if errors_are_ppm else unit)
-    return Catalogue(planets, bins, as_fraction(depth, unit), error, tuple(notes))
-
-
-def _unit(planets: pd.DataFrame, depth: np.ndarray, source: str) -> str:
-    """That of the middle planet, so that a few corrupt ones do not decide."""
     expected = radius_ratio(planets["planet_radius"], planets["star_radius"]).to_numpy() ** 2
     with np.errstate(all="ignore"):
-        ratios = pd.DataFrame(depth).median(axis=1).to_numpy() / expected
+        ratios = (as_fraction(levels, stated) if stated else levels) / expected
     if not len(known := np.flatnonzero(np.isfinite(ratios))):
         raise InputError(f"No planet of {source} has both a spectrum and its radii.")
     middle = known[ratios[known].argsort()[len(known) // 2]]
     try:
-        return depth_unit(ratios[[middle]] * expected[middle], "", expected[middle], source)
+        return depth_unit(levels[[middle]], stated, expected[middle], source)
     except InputError:
         raise InputError(
             f"The depths of {source} are {ratios[middle]:.3g} times what the radii give. They must "
@@ -146,61 +180,43 @@ def _systems(sheet: Sheet) -> pd.DataFrame:
     return planets
 
 
-def _by_planet(sheet: Sheet) -> tuple[pd.DataFrame, Bins, np.ndarray, np.ndarray]:
-    def ascending(names: list[str]) -> tuple[Axis, np.ndarray] | None:
-        if not (found := find_channels(names)):
-            return None
-        order = found[0].centres.argsort()
-        axis = Axis(found[0].centres[order], found[0].unit)
-        return axis, sheet.matrix(found[0].positions[order].tolist())
-
-    depths = ascending(["" if _ERROR.match(name) else name for name in sheet.header])
-    errors = ascending(
-        [_ERROR.sub("", name) if _ERROR.match(name) else "" for name in sheet.header]
-    )
-    if depths is None:
-        raise InputError(
-            f"{sheet.source} needs a column for each bin, named by its wavelength in µm, or the "
-            f"columns wavelength, depth and error. It has {listing(sheet.header)}."
-        )
-    axis, depth = depths
-    if (np.diff(axis.centres) == 0).any():
-        raise InputError(f"{sheet.source} has two columns for one wavelength. Keep one.")
-    if errors is not None and np.array_equal(errors[0].centres, axis.centres):
-        error = errors[1]
-    elif not any(map(_ERROR.match, sheet.header)) and sheet.find("noise_ppm"):
-        error = sheet.numbers("noise_ppm")[:, None] * np.ones(len(axis))
-    else:
-        raise InputError(
-            f"{sheet.source} needs each bin's error, in a column like error_{axis.centres[0]:g}, "
-            "or one for all bins in noise_ppm."
-        )
-    return _systems(sheet), bins_of(axis), depth, error
-
-
-def _by_point(sheet: Sheet) -> tuple[pd.DataFrame, Bins, np.ndarray, np.ndarray]:
-    def micrometres(name: str, unit: str) -> np.ndarray:
-        return Axis(sheet.numbers(name), unit_in(name) or unit).in_unit("µm").centres
-
-    wavelength = next(name for name in sheet.header if role_of(name) == "wavelength")
+def _by_point(sheet: Sheet) -> Catalogue:
+    """The steps of :func:`retrieval.transit.read_observation`, on all planets at once."""
     names = sheet.text(sheet.find("planet", "planet_id", "name") or "planet")
-    points = pd.DataFrame({"planet": names, "centre": micrometres(wavelength, "").round(6)})
-    points["depth"], points["error"] = sheet.numbers("depth"), sheet.numbers("error")
-    if (wrong := points.duplicated(["planet", "centre"]) | ~(points["centre"] > 0)).any():
-        raise InputError(
-            f"{sheet.place(int(wrong.argmax()))}: the wavelength is missing or repeated."
-        )
-    counts = points["centre"].value_counts().sort_index()
-    common = counts.index[counts > points["planet"].nunique() / 2]
-    if len(common) < 3:
-        raise InputError(f"The planets of {sheet.source} are not on common wavelengths.")
     planets = _systems(sheet).assign(planet=names).groupby("planet", sort=False).first()
+    rows, columns, notes = read_points(sheet)
+    if (rows.groupby(np.array(names))["instrument"].nunique() > 1).any():
+        notes.append("No offset between instruments is fitted.")
+    rows["planet"] = names
+    # Wavelengths that agree to six figures are one bin, whatever their unit.
+    rows["bin"] = np.log(rows["wavelength"].where(rows["wavelength"] > 0)).round(6)
+    observed = rows["planet"][rows["bin"].notna()].nunique()
+    is_common = 2 * rows.groupby("bin")["planet"].transform("nunique") > observed
+    rows, dropped = usable_rows(rows, sheet)
+    if (wrong := rows.duplicated(["planet", "bin"]) | rows["bin"].isna()).any():
+        raise InputError(
+            f"{sheet.place(wrong.idxmax())}: the wavelength is repeated or impossible."
+        )
+    if len(extra := rows["planet"][~is_common]):
+        dropped.append(
+            f"Dropped {len(extra)} at wavelengths that the other planets lack, of planet "
+            f"{listing(extra.unique(), 5)}: 'retrieval retrieve' can use those."
+        )
+    rows = rows.drop(extra.index)
+    if len(grid := rows.groupby("bin").median(numeric_only=True)) < FEWEST_CHANNELS:
+        raise InputError(f"The planets of {sheet.source} are not on common wavelengths.")
+
+    grid = grid.join(rows.groupby("bin")[["instrument", "order"]].first())
+    options = Options("", "", "", "", usual_widths="full")
+    notes.append(convert_wavelengths(grid, columns, sheet.remarks, options, sheet.source))
+    grid = grid.sort_values("wavelength")
+    stated = "ratio" if "ratio" in columns else depth_unit_in(columns["depth"])
+    levels = rows.groupby("planet")["depth"].median().reindex(planets.index).to_numpy()
+    depths_to_fractions(rows, columns, unit := _unit(planets, levels, stated, sheet.source))
     depth, error = (
-        points.pivot(index="planet", columns="centre", values=name).loc[planets.index, common]
+        rows.pivot(index="planet", columns="bin", values=name).reindex(planets.index)[grid.index]
         for name in ("depth", "error")
     )
-    bins = bins_of(Axis(common.to_numpy(), "µm"))
-    if width := sheet.find("width", "width_um", "width_nm"):
-        widths = pd.Series(micrometres(width, unit_in(wavelength))).groupby(points["centre"])
-        bins = Bins.from_centres(common, widths.median()[common].to_numpy())
-    return planets.reset_index(), bins, depth.to_numpy(), error.to_numpy()
+    bins = Bins.from_centres(grid["wavelength"].to_numpy(), grid["width"].to_numpy())
+    notes += [f"Depths as {unit}.", *dropped]
+    return Catalogue(planets.reset_index(), bins, depth.to_numpy(), error.to_numpy(), tuple(notes))

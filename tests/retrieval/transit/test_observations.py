@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.io import netcdf_file
 
 from retrieval import InputError, write_table
-from retrieval.transit import Bins, Observation, read_observation, simulate
+from retrieval.transit import ARIEL, Bins, Observation, read_observation, simulate
 from retrieval.transit.observations import is_observation
 
 EDGES = np.geomspace(1, 5, 31)
@@ -58,6 +58,36 @@ FORMS = {
         *(W, DW, 100 * D, 120 * E, -80 * E, R, RE),
     ),
     "Eureka!": text("wavelength bin_width rp_value rp_errorneg rp_errorpos", W, DW / 2, R, RE, RE),
+    "Eureka!'s second planet": text(
+        "wavelength bin_width rp_pl1_value rp_pl1_errorneg rp_pl1_errorpos", W, DW / 2, R, RE, RE
+    ),
+    "Eureka! with no eclipse": text(
+        "wavelength bin_width tr_depth tr_depth_errneg tr_depth_errpos ecl_depth ecl_depth_errneg",
+        *(W, DW / 2, D, E, E, np.nan * D, np.nan * D),
+    ),
+    "both transit and eclipse": csv(
+        "wave,width,transit_depth,transit_depth_err,eclipse_depth,eclipse_err",
+        W,
+        DW,
+        D,
+        E,
+        D / 9,
+        E,
+    ),
+    "a depth called flux": text("#wavelength bins flux error", W, DW, D, E),
+    "Tiberius": text(
+        r"# Wavelength bin centre ($\AA$), wavelength bin full width ($\AA$), Rp/Rs, "
+        "Rp/Rs +ve error, Rp/Rs -ve error, u1, u1 +ve error, u1 -ve error",
+        *(1e4 * W, 1e4 * DW, R, 1.1 * RE, 0.9 * RE, W / 9, E, E),
+    ),
+    "two limbs": csv(
+        "wave,wave_err,dppm,dppm_err,dppm2,dppm2_err",
+        *(W, DW / 2, 1e6 * D - 200, 1.2e6 * E, 1e6 * D + 200, 1.6e6 * E),
+    ),
+    "a ratio and its square": csv("wave,width,rprs,rprs2,rprs2_err", W, DW, R, D, E),
+    "wavenumbers": text("# wavenumber width depth error", 1e4 / W, 1e4 * DW / W**2, D, E),
+    "wavenumbers in a remark": text("# First column in cm^-1", 1e4 / W, 1e4 * DW / W**2, D, E),
+    "wavenumbers as well": csv("wn (cm-1),wavelength,width,depth,err", 1e4 / W, W, DW, D, E),
     "radius ratio": csv(
         "Wavelength (nm), Width (nm), Rp/R*, Rp/R* error", 1e3 * W, 1e3 * DW, R, RE
     ),
@@ -125,6 +155,28 @@ def test_missing_widths_are_filled_within_each_order_and_bad_rows_are_counted(re
     assert "Dropped 1 with a missing value. Dropped 1 flagged as bad." in found.notes[0]
 
 
+def test_a_radius_ratio_near_zero_keeps_its_large_error(read):
+    found = read(text("wave rp/rs err", W, np.r_[R[:-1], 0.0005], np.r_[RE[:-1], 0.08]))
+    np.testing.assert_allclose(found.error, np.r_[E[:-1], 0.0064], rtol=1e-4)
+
+
+def test_photometric_bands_need_their_widths(read):
+    waves = np.r_[np.linspace(1.1, 1.64, 28), 3.55, 4.49]
+    with pytest.raises(InputError, match=r"points at 3.55, 4.49 µm .* widths"):
+        read(text("", waves, D, E))
+    widths = np.r_[np.full(28, np.nan), 0.75, 1]
+    found = read(csv("wave,depth,err,full_width", waves, D, E, widths))
+    np.testing.assert_allclose(found.width, np.nan_to_num(widths, nan=0.02))
+    ariel = read(text("", ARIEL.centres, np.resize(D, 52), np.resize(E, 52)))
+    np.testing.assert_allclose(ariel.width, ARIEL.widths)
+
+
+def test_a_hash_within_a_cell_is_no_comment(read):
+    rows = [f"{w},{d},1e-4,visit #{1 + (w > 3)} # checked" for w, d in zip(W, D, strict=True)]
+    found = read("\n".join(["wave,depth,err,instrument", "# 9,9,9,x", *rows]))
+    assert (len(found), found.instruments) == (30, ("visit #1", "visit #2"))
+
+
 def test_cells_in_percent_say_their_unit(read):
     found = read("wave,depth,err\n1,0.030%,0.001%\n2,0.031%,0.001%\n")
     np.testing.assert_allclose([found.depth, found.error], [[3e-4, 3.1e-4], [1e-5, 1e-5]])
@@ -143,6 +195,13 @@ def test_a_collapsed_error_bar_cannot_outweigh_the_spectrum(read):
     [
         (text("", W, DW, R, RE), "--depth-unit", {"depth_unit": "ratio"}),
         (text("", W, DW, R, RE), "--star-radius", PLANET),
+        (text("", 1e4 / W, 1e4 * DW / W**2, D, E), "cm-1", {"wavelength_unit": "cm-1"}),
+        (text("wave width flux err", W, DW, 100 * D, 100 * E), "--depth-unit", {"depth_unit": "%"}),
+        (
+            text("wave width depth_morning depth_evening err", W, DW, D, 1.02 * D, E),
+            "two limbs",
+            {"columns": "wavelength,width,depth,skip,error"},
+        ),
         (text("", W, D, DW, E), "--columns", {"columns": "wavelength,depth,width,error"}),
         (
             text("wave_um width depth err", W / 1e3, DW / 1e3, D, E),
@@ -165,6 +224,8 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(read, content, messa
         (text("# Eclipse depths", W, D / 10, E), {}, "emission"),
         (text("# Dayside spectrum\nwave depth err", W, D / 10, E), {}, "emission"),
         (text("# Rp/Rs", W, D, E), {}, r"--depth-unit \(fraction, ratio"),
+        (text("wave tr_depth ecl_depth err", W, np.nan * D, D, E), {}, "emission"),
+        (text("wave rp_value rp2_value rp_error", W, R, 1.01 * R, RE), {}, "two limbs"),
         (text("wave flux[Jy] err", W, D, E), {}, "emission"),
         (text("", W, D / 10, E), PLANET, "not an eclipse"),
         (text("wave depth err", W, D, E * (W > 1.1)), {}, "row 2: the error must be positive"),
@@ -199,6 +260,41 @@ def test_files_are_instruments_and_survive_a_round_trip(tmp_path):
     pd.testing.assert_frame_equal(read_observation(found.frame()).frame(), found.frame())
     with pytest.raises(InputError, match="given twice"):
         read_observation([paths[1]] * 2)
+
+
+@pytest.mark.parametrize(
+    ("depth", "shift", "fault"),
+    [
+        (lambda w: 0.0215 + 3e-4 * np.sin(5 * w), 0.02, None),
+        (lambda w: 0.021 + 3e-4 * np.sin(5 * w) + 0.01 * (np.abs(w - 2) < 0.04), 0, None),
+        (lambda w: 0.024 + 0 * w, 5, None),
+        (lambda w: 0.0215 + 9e-4 * np.sin(5 * w), 0.02, "they still differ by"),
+        (lambda w: 0.026 + 3e-4 * np.sin(5 * w), 0.02, "levels differ by 5,0"),
+        (lambda w: 0.0105 + 0 * w, 5, "levels differ by 10,"),
+    ],
+    ids=["an offset", "a spike", "a step", "other features", "another level", "half the depth"],
+)
+def test_files_of_different_planets_are_refused(depth, shift, fault):
+    waves = np.linspace(1, 4, 120) + shift
+    noise = np.random.default_rng(0).normal(0, 3e-5, 120)
+    files = [
+        pd.DataFrame({"wave": W, "width": DW, "depth": D, "error": 3e-5}),
+        pd.DataFrame({"wave": waves, "depth": depth(waves) + noise, "error": 3e-5}),
+    ]
+    if fault is None:
+        assert len(read_observation(files)) == 150
+    else:
+        with pytest.raises(InputError, match=f"disagree far beyond their errors.*{fault}"):
+            read_observation(files)
+
+
+def test_real_instruments_of_one_planet_agree(real_data):
+    paths = sorted((real_data / "transit/spectra").glob("wasp39b_*"))
+    limbs = [path for path in paths if path.stem.endswith("ning")]
+    whole = [path for path in paths if path not in limbs]
+    assert len(read_observation(whole).instruments) == len(whole) >= 10
+    with pytest.raises(InputError, match="disagree"):
+        read_observation([whole[0], limbs[0]])
 
 
 def test_tables_of_spectra_are_not_observations(tmp_path):
