@@ -9,6 +9,7 @@ _FEWEST_IN_BIN = 15
 _BLANK_FRACTION = 0.05
 _FEWEST_BLANKS = 20
 _FEWEST_FOR_KNEE = 200
+_FEWEST_LOW_STANDARDS = 10
 
 
 def quantile_bins(values: np.ndarray, count: int) -> list[np.ndarray]:
@@ -44,6 +45,21 @@ def knee(labels: np.ndarray, predictions: np.ndarray) -> float:
     top = np.sort(labels)[max(_FEWEST_BLANKS, int(_BLANK_FRACTION * len(labels))) - 1]
     limit = float(np.quantile(predictions[labels <= top], 0.95))
     return limit if limit > top + _BLANK_FRACTION * np.ptp(labels) else -np.inf
+
+
+def detection_limit(labels: np.ndarray, predictions: np.ndarray, groups: np.ndarray) -> float:
+    """3.3 times the rms error of the lowest standards, or NaN unless they reach down to blanks.
+
+    An amount at that limit is told from a blank with 5% of errors either way. The lowest standards
+    are all the blanks, and at least ten samples. Their predictions must not be floored at zero.
+    """
+    known = ~np.isnan(labels + predictions)
+    labels, errors, groups = labels[known], (predictions - labels)[known], groups[known]
+    lowest = np.sort(pd.Series(labels).groupby(groups).min())[:_FEWEST_LOW_STANDARDS]
+    deviation = np.sqrt(np.mean(errors[labels <= max(lowest[-1], 0)] ** 2))
+    limit = 3.3 * deviation
+    reaches_blanks = lowest[0] <= deviation and lowest[2] <= limit
+    return float(limit) if reaches_blanks and limit < labels.max() else np.nan
 
 
 def correlations(labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,55 +18,75 @@ _MOST_COMPONENTS = 50
 _MOST_ROWS = 5000
 _FOLDS = 5
 _MARGIN = 1.5
+_RAW_MARGIN = 2.0
+# Limits are at most this many times the 95th percentile, so one odd standard cannot lift them.
+_MOST_TIMES_USUAL = 3.0
 # Differences of normalised spectra below this are rounding, even among noise-free ones.
 _ROUNDING = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Subspace:
-    """The principal components of normalised spectra, and their usual brightness and offset."""
+    """The principal components of spectra whose own deviation is about 1."""
 
     centre: np.ndarray
     components: np.ndarray
     deviations: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray) -> Self:
-        # Medians, since one blank spectrum has a log brightness far from all the others.
-        centre = np.concatenate([np.median(features[:, :2], 0), features[:, 2:].mean(0)])
-        shapes = (features - centre)[:, 2:]
-        wide = shapes.shape[1] > len(shapes)
-        energy, vectors = np.linalg.eigh(shapes @ shapes.T if wide else shapes.T @ shapes)
+    def fit(cls, spectra: np.ndarray) -> Self:
+        centred = spectra - spectra.mean(0)
+        wide = centred.shape[1] > len(centred)
+        energy, vectors = np.linalg.eigh(centred @ centred.T if wide else centred.T @ centred)
         energy, vectors = energy[::-1].clip(0), vectors[:, ::-1]
         needed = np.searchsorted(energy.cumsum(), _EXPLAINED_VARIANCE * energy.sum()) + 1
         # Most dimensions must stay outside, for a foreign feature to show there.
-        count = min(needed, _MOST_COMPONENTS, min(shapes.shape) // 4)
-        count = min(count, (energy > len(shapes) * _ROUNDING**2).sum())
+        count = min(needed, _MOST_COMPONENTS, min(centred.shape) // 4)
+        count = min(count, (energy > len(centred) * _ROUNDING**2).sum())
         singular = np.sqrt(energy[:count])
-        components = shapes.T @ vectors[:, :count] / singular if wide else vectors[:, :count]
-        return cls(centre, components, singular / np.sqrt(len(shapes)))
+        components = centred.T @ vectors[:, :count] / singular if wide else vectors[:, :count]
+        return cls(spectra.mean(0), components, singular / np.sqrt(len(centred)))
 
-    def distances(self, features: np.ndarray) -> np.ndarray:
-        """(rows, 4): in brightness, in offset, from the subspace (Q), and within it (T)."""
-        centred = features - self.centre
-        scores = centred[:, 2:] @ self.components
-        outside = np.sqrt(((centred[:, 2:] - scores @ self.components.T) ** 2).mean(1))
-        within = np.linalg.norm(scores / self.deviations, axis=1)
-        return np.column_stack([np.abs(centred[:, :2]), outside, within])
+    def distances(self, spectra: np.ndarray) -> np.ndarray:
+        """(rows, 2): from the subspace (Q), and within it (Hotelling's T)."""
+        centred = spectra - self.centre
+        scores = centred @ self.components
+        outside = np.sqrt(((centred - scores @ self.components.T) ** 2).mean(1))
+        return np.column_stack([outside, np.linalg.norm(scores / self.deviations, axis=1)])
 
 
-def _features(spectra: np.ndarray) -> np.ndarray:
-    """Log brightness, offset relative to it, then the normalised spectrum."""
+def levels_and_shapes(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(rows, 2) log brightness and the offset relative to it, and the normalised spectra."""
     mean, deviation, shapes = normalise(spectra)
     deviation = deviation.clip(1e-150)
-    return np.hstack([np.log(deviation), np.arcsinh(mean / deviation), shapes])
+    return np.hstack([np.log(deviation), np.arcsinh(mean / deviation)]), shapes
+
+
+def held_out_distances(spectra: np.ndarray, fold: np.ndarray) -> np.ndarray:
+    """Each row's :meth:`Subspace.distances` from the other folds."""
+    return out_of_fold(lambda _, held: Subspace.fit(spectra[~held]).distances(spectra[held]), fold)
+
+
+def usual(distances: np.ndarray) -> np.ndarray:
+    """The 90th percentile of each column, as a yardstick that is never 0."""
+    return np.quantile(distances, 0.9, axis=0).clip(_ROUNDING)
 
 
 @dataclass(frozen=True, eq=False)
 class Familiarity:
-    """Limits on each of a subspace's distances, which together pass 98% of ordinary spectra."""
+    """Limits on how far a spectrum may be from the standards. About 2% of ordinary ones fail.
 
-    subspace: Subspace
+    Attributes:
+        levels: (2,) the standards' median log brightness and relative offset.
+        shapes: the subspace of their normalised spectra.
+        raw: that of their spectra over the median brightness, if the model depends on brightness.
+            It notices a gain that is within the standards' range but does not suit the shape.
+        limits: on the two levels, then on the two distances of each subspace.
+    """
+
+    levels: np.ndarray
+    shapes: Subspace
+    raw: Subspace | None
     limits: np.ndarray
 
     @classmethod
@@ -75,25 +95,48 @@ class Familiarity:
     ) -> Self:
         """Brightness and offset count only if one of the model's ``transforms`` keeps them."""
         rows = np.random.default_rng(seed).permutation(len(spectra))[:_MOST_ROWS]
-        features, groups = _features(spectra[rows]), groups[rows]
-        distances = out_of_fold(
-            lambda _, held: Subspace.fit(features[~held]).distances(features[held]),
-            grouped_folds(groups, np.zeros(len(rows)), _FOLDS, seed),
-        )
-
-        # Brightness and offset vary with how a sample was presented, so only a gross change counts.
-        used = [chain.steps[0] if chain.steps else Step() for chain in transforms]
-        ignored = [all(t.ignores_gain for t in used), all(t.ignores_offset for t in used)]
-        extremes = np.quantile(distances[:, :2], 0.99, axis=0, method="nearest")
-        gross = np.where(ignored, np.inf, _MARGIN * extremes + _ROUNDING)
-        usual = np.quantile(distances[:, 2:], 0.9, axis=0).clip(_ROUNDING)
-        worst = (distances[:, 2:] / usual).max(1)
+        (levels, shapes), groups = levels_and_shapes(spectra[rows]), groups[rows]
+        fold = grouped_folds(groups, np.zeros(len(rows)), _FOLDS, seed)
+        distances = held_out_distances(shapes, fold)
+        worst = (distances / usual(distances)).max(1)
         (bound,) = conformal_quantiles(worst, groups, np.array([1 - _FALSE_ALARMS]))
         if np.isinf(bound):  # too few groups to know the tail
             bound = _MARGIN * worst.max()
-        return cls(Subspace.fit(features), np.concatenate([gross, usual * max(bound, 1)]))
+        bound = np.clip(bound, 1, _MOST_TIMES_USUAL * max(np.quantile(worst, 0.95), 1))
 
-    def unfamiliar(self, spectra: np.ndarray) -> np.ndarray:
-        """(rows,) booleans."""
-        within = self.subspace.distances(_features(spectra)) <= self.limits
-        return np.asarray(~within.all(1))
+        # Brightness and offset vary with how a sample was presented, so only a gross change counts.
+        first = [chain.steps[0] if chain.steps else Step() for chain in transforms]
+        ignored = [all(s.ignores_gain for s in first), all(s.ignores_offset for s in first)]
+        centre, raw = np.median(levels, 0), None
+        gross = _MARGIN * _extremes(np.abs(levels - centre))
+        limits = [np.where(ignored, np.inf, gross), usual(distances) * bound]
+        if not ignored[0]:
+            scaled = spectra[rows] / np.exp(centre[0])
+            raw = Subspace.fit(scaled)
+            limits.append(_RAW_MARGIN * _extremes(held_out_distances(scaled, fold)))
+        return cls(centre, Subspace.fit(shapes), raw, np.concatenate(limits))
+
+    @classmethod
+    def restore(cls, document: dict[str, Any]) -> Self:
+        shapes, raw = (
+            Subspace(**document["shapes"]),
+            document["raw"] and Subspace(**document["raw"]),
+        )
+        return cls(document["levels"], shapes, raw, document["limits"])
+
+    def excess(self, spectra: np.ndarray) -> np.ndarray:
+        """(rows, 3) multiples of the limits on shape, leverage and brightness. Over 1 fails."""
+        levels, shapes = levels_and_shapes(spectra)
+        distances = [np.abs(levels - self.levels), self.shapes.distances(shapes)]
+        if self.raw is not None:
+            distances.append(self.raw.distances(spectra / np.exp(self.levels[0])))
+        times = np.nan_to_num(np.hstack(distances) / self.limits, nan=np.inf)
+        # A foreign shape is far from the raw spectra too, which then says nothing of brightness.
+        times[(times[:, 2:4] > 1).any(1), 4:] = 0
+        return np.column_stack([times[:, 2:4], np.delete(times, [2, 3], axis=1).max(1)])
+
+
+def _extremes(distances: np.ndarray) -> np.ndarray:
+    """Each column's 99th percentile, unless a few rows set that far beyond all the others."""
+    most = _MOST_TIMES_USUAL * np.quantile(distances, 0.95, axis=0, method="lower")
+    return np.minimum(np.quantile(distances, 0.99, axis=0, method="nearest"), most) + _ROUNDING

@@ -1,12 +1,17 @@
 """Conformal intervals from the errors of held-out rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from fdiv.splits import grouped_folds
-from retrieval.calibration.error_curves import knee, quantile_bins
+from retrieval.calibration.error_curves import knee
+from retrieval.calibration.error_scales import error_scale
 from retrieval.calibration.standards import Standards
 from retrieval.regressors.folds import out_of_fold
 from retrieval.support.errors import InputError
@@ -14,9 +19,7 @@ from retrieval.support.errors import InputError
 DEFAULT_LEVEL = 0.9
 LEVELS = np.arange(1, 1000) / 1000
 _FOLDS = 10
-_LABELS_PER_KNOT = 60
-_LABELS_FOR_HALF_TRUST = 25
-_MOST_KNOTS = 20
+_FEWEST_REPEATS = 10
 
 
 def conformal_quantiles(scores: np.ndarray, groups: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -44,6 +47,7 @@ class Intervals:
         scales: for each target, (2, knots) predictions and the scale there; linear in between.
         knee: (targets,) the prediction below which an interval is an upper limit, or -infinity.
         least: (targets,) the lowest training label, to which an upper limit's interval reaches.
+        scatter: (targets,) the fraction of the errors' variance that averaging replicates removes.
     """
 
     half_widths: np.ndarray
@@ -52,30 +56,34 @@ class Intervals:
     scales: list[np.ndarray]
     knee: np.ndarray
     least: np.ndarray
+    scatter: np.ndarray
 
     @classmethod
     def calibrate(
         cls, standards: Standards, held_out: np.ndarray, logged: np.ndarray, seed: int
     ) -> Self:
         """``held_out`` holds each row's prediction by a model that never saw its group, or NaN."""
-        widths, scales, knees = [], [], []
-        pairs = zip(_in_dex(standards.labels, logged).T, _in_dex(held_out, logged).T, strict=True)
-        for (true, predicted), is_abundance in zip(pairs, standards.abundances, strict=True):
+        widths, scales, knees, scatter = [], [], [], []
+        labels, floor = in_dex(standards.labels, logged), standards.floor()
+        for target, (true, predicted) in enumerate(
+            zip(labels.T, in_dex(held_out, logged).T, strict=True)
+        ):
             known = ~np.isnan(true + predicted)
             true, predicted, groups = true[known], predicted[known], standards.groups[known]
-            knees.append(knee(true, predicted) if is_abundance else -np.inf)
+            knees.append(knee(true, predicted) if standards.abundances[target] else -np.inf)
             # An upper limit is wrong only if the truth lies above it.
             gaps = true - predicted
             errors = np.where(predicted < knees[-1], gaps.clip(0), np.abs(gaps))
-            independent = len(np.unique(np.column_stack([groups, true]), axis=0))
-            scales.append(_scale_curve(predicted, errors, independent))
+            samples = pd.MultiIndex.from_arrays([groups, true]).factorize()[0]
+            is_amount = floor[target] == 0 and not logged[target]
+            fit = partial(error_scale, independent=samples.max() + 1, is_amount=is_amount)
+            scales.append(fit(predicted, errors))
             fold = grouped_folds(groups, true, _FOLDS, seed)
-            relative = errors / _held_out_scales(predicted, errors, independent, fold)
-            widths.append(conformal_quantiles(relative, groups, LEVELS))
-        least = np.nanmin(standards.labels, 0)
-        return cls(
-            np.column_stack(widths), logged, standards.floor(), scales, np.array(knees), least
-        )
+            own_scales = _held_out_scales(fit, predicted, errors, fold)
+            widths.append(conformal_quantiles(errors / own_scales, groups, LEVELS))
+            scatter.append(_scatter(gaps / own_scales, samples))
+        least, half_widths = np.nanmin(standards.labels, 0), np.column_stack(widths)
+        return cls(half_widths, logged, floor, scales, np.array(knees), least, np.array(scatter))
 
     def half_width(self, level: float) -> np.ndarray:
         """(targets,) how many scales the truth is from a prediction, at most, that often."""
@@ -89,43 +97,43 @@ class Intervals:
             )
         return self.half_widths[np.searchsorted(LEVELS, level - 1e-9)]
 
-    def around(self, predictions: np.ndarray, width: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The low and high ends for a :meth:`half_width`."""
-        pairs = zip(_in_dex(predictions, self.logged).T, self.scales, strict=True)
-        width = width * np.column_stack([np.interp(values, *curve) for values, curve in pairs])
-        ratio, margin = 10 ** np.where(self.logged, width, 0), np.where(self.logged, 0, width)
-        low = np.maximum(predictions / ratio - margin, self.floor)
+    def margins(self, predictions: np.ndarray, level: float, counts: ArrayLike = 1) -> np.ndarray:
+        """(rows, targets) half-widths for predictions that are each a mean of ``counts`` scans."""
+        pairs = zip(in_dex(predictions, self.logged).T, self.scales, strict=True)
+        scales = np.column_stack([np.interp(values, *curve) for values, curve in pairs])
+        variance = 1 - self.scatter + self.scatter / np.reshape(counts, (-1, 1))
+        return self.half_width(level) * scales * np.sqrt(variance)
+
+    def around(self, predictions: np.ndarray, margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The low and high ends, before any floor."""
+        ratio, margin = 10 ** np.where(self.logged, margins, 0), np.where(self.logged, 0, margins)
+        low = predictions / ratio - margin
         low = np.where(predictions < self.knee, np.minimum(self.least, predictions), low)
         return low, predictions * ratio + margin
 
 
-def _in_dex(values: np.ndarray, logged: np.ndarray) -> np.ndarray:
+def in_dex(values: np.ndarray, logged: np.ndarray) -> np.ndarray:
+    """(..., targets) values, as their log10 where ``logged``."""
     return np.where(logged, np.log10(np.where(logged, values, 1)), values)
 
 
 def _held_out_scales(
-    predicted: np.ndarray, errors: np.ndarray, independent: int, fold: np.ndarray
+    fit: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    predicted: np.ndarray,
+    errors: np.ndarray,
+    fold: np.ndarray,
 ) -> np.ndarray:
     """Each row's scale by the other folds, since its own error must not be its yardstick."""
-
-    def scale(_: int, held: np.ndarray) -> np.ndarray:
-        return np.interp(
-            predicted[held], *_scale_curve(predicted[~held], errors[~held], independent)
-        )
-
-    return out_of_fold(scale, fold)
+    return out_of_fold(
+        lambda _, held: np.interp(predicted[held], *fit(predicted[~held], errors[~held])), fold
+    )
 
 
-def _scale_curve(predicted: np.ndarray, errors: np.ndarray, independent: int) -> np.ndarray:
-    """(2, knots): in quantile bins, the median prediction and the relative size of large errors."""
-    count = int(np.clip(independent // _LABELS_PER_KNOT, 1, _MOST_KNOTS))
-    bins = quantile_bins(predicted, min(count, len(predicted)))
-
-    def size(errors: np.ndarray) -> float:
-        # The mean speaks for a bin whose errors are mostly zero, as at an amount's floor.
-        return max(np.quantile(errors, DEFAULT_LEVEL), errors.mean())
-
-    ratios = np.array([size(errors[rows]) for rows in bins]) / (size(errors) or 1.0)
-    # A bin with few labels is drawn toward the width of the whole.
-    trust = 1 / (1 + (_LABELS_FOR_HALF_TRUST * count / independent) ** 2)
-    return np.array([[np.median(predicted[rows]) for rows in bins], ratios.clip(1e-4) ** trust])
+def _scatter(errors: np.ndarray, samples: np.ndarray) -> float:
+    """The part of the mean squared error that differs between replicates; 0 if few are known."""
+    repeats = len(errors) - samples.max() - 1
+    if repeats < _FEWEST_REPEATS or not errors.any():
+        return 0.0
+    within = errors - pd.Series(errors).groupby(samples).transform("mean").to_numpy()
+    # The label's own error never averages out, though a few replicates may suggest so.
+    return float(min((within**2).sum() / repeats / (errors**2).mean(), 0.9))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from retrieval.calibration.error_scales import FLAT
 from retrieval.preprocessing.filters import Derivative, SquareRoot
 from retrieval.preprocessing.scaling import UnitVariance
 from retrieval.preprocessing.schemes import SCHEMES
@@ -14,7 +15,7 @@ def migrate(document: Document, version: int) -> None:
     """Change a document of any format version, in place."""
     if version < 2:  # There was one width for each target, and no upper limits.
         none = np.full(len(document["targets"]), -np.inf)
-        flat = [np.array([[0.0], [1.0]])] * len(none)
+        flat = [FLAT] * len(none)
         document["intervals"] |= {"scales": flat, "knee": none, "least": none}
     if version < 3:
         document |= {"instrument": None, "totalled": ()}
@@ -22,6 +23,18 @@ def migrate(document: Document, version: int) -> None:
         # The opacities were only a note, which those releases worded so.
         parts = (note.partition("Opacities: ") for note in document["notes"])
         document["opacities"] = [text for before, _, text in parts if not before]
+        document |= {
+            "reach": None,
+            "probe": None,
+            "examples": None,
+            "standards": None,
+            "suspects": [],
+        }
+        document["intervals"]["scatter"] = np.zeros(len(document["targets"]))
+        # The brightness and the offset were the first two entries of the subspace's centre.
+        shapes = document["familiarity"]["subspace"]
+        levels, shapes["centre"] = np.split(shapes["centre"], [2])
+        document["familiarity"] |= {"levels": levels, "shapes": shapes, "raw": None}
         for pipeline in document["pipelines"]:
             pipeline["spectra"] = _chain(**pipeline["spectra"])
             _move_scaling(pipeline["targets"], pipeline["fitted"])

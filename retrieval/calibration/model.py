@@ -5,14 +5,25 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from retrieval.axes import Axis, resample
-from retrieval.calibration.familiarity import Familiarity, Subspace
-from retrieval.calibration.intervals import DEFAULT_LEVEL, Intervals
+from retrieval.calibration.familiarity import Familiarity
+from retrieval.calibration.flags import Reach, flags_of, interpolation_errors
+from retrieval.calibration.identifiers import identifying_columns, merged_identifiers
+from retrieval.calibration.intervals import DEFAULT_LEVEL, Intervals, in_dex
 from retrieval.calibration.migrations import migrate
 from retrieval.calibration.pipeline import Pipeline
-from retrieval.calibration.scores import TOTAL, limit_column, result_columns
-from retrieval.instruments import Instrument
+from retrieval.calibration.replicates import Grouping, group_unknowns
+from retrieval.calibration.scores import (
+    REASON,
+    TOTAL,
+    detection_column,
+    limit_column,
+    result_columns,
+)
+from retrieval.calibration.suspects import Suspect
+from retrieval.instruments import Instrument, is_oxide
 from retrieval.preprocessing.targets import is_abundance
 from retrieval.regressors import REGRESSORS
 from retrieval.support.errors import InputError
@@ -36,11 +47,19 @@ class Model:
         intervals: their calibration.
         familiarity: what tells unfamiliar spectra.
         errors: each target's held-out ``rows``, ``rmse``, ``mae`` and ``r2``, and for any
-            model but PLS itself ``rmse_of_pls``.
+            model but PLS itself ``rmse_of_pls``. Also ``samples``, how many of those rows are
+            independent; ``rmse_with_suspects``, if screening left any out; and ``lod``, if a
+            target has a limit of detection.
         notes: how it was trained, in sentences.
         instrument: if any, the masks and the normalisation that come before all else.
         totalled: the targets whose sum is reported as ``total``.
         opacities: for a model of simulated transits, which opacities they were made with.
+        suspects: the standards that were left out, and why.
+        standards: for each row that was used, its sample's ``name``, its spectrum's ``hash`` and
+            its labels. This and the rest are None in the files of format versions 1 to 3.
+        reach: what tells a prediction beyond the standards.
+        probe: the linear model that it asks too, unless the model is one itself.
+        examples: a few prepared training spectra, to try other axes on.
     """
 
     name: str
@@ -54,11 +73,35 @@ class Model:
     instrument: Instrument | None = None
     totalled: tuple[str, ...] = ()
     opacities: tuple[str, ...] = ()
+    suspects: tuple[Suspect, ...] = ()
+    standards: pd.DataFrame | None = None
+    reach: Reach | None = None
+    probe: Pipeline | None = None
+    examples: np.ndarray | None = None
 
     @property
     def used_axis(self) -> Axis:
         """The channels that are not masked."""
         return self.instrument.axis_after(self.axis) if self.instrument else self.axis
+
+    @property
+    def detection_limits(self) -> dict[str, float]:
+        """By target, for those whose standards reach down to blanks."""
+        return dict(self.errors["lod"].dropna()) if "lod" in self.errors else {}
+
+    @property
+    def uninformative(self) -> list[str]:
+        """The targets that it predicts no better than their mean does, as far as can be told."""
+        # One useless predictor explains 4 / samples of the variance by chance one time in twenty.
+        chance = 4 / self.errors.get("samples", self.errors["rows"])
+        return list(self.errors.index[self.errors["r2"] < np.maximum(chance, 0.05)])
+
+    def warnings(self) -> list[str]:
+        """What a user must read before any of its results."""
+        if not (targets := self.uninformative):
+            return []
+        scores = ", ".join(f"{name} (R2 {self.errors['r2'][name]:.2f})" for name in targets)
+        return [f"No better than the mean, on held-out rows: {scores}. Don't rely on it."]
 
     def prepare(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
         """(rows, channels) spectra on :attr:`used_axis`, normalised for any instrument."""
@@ -67,11 +110,15 @@ class Model:
 
     def estimate(self, prepared: np.ndarray) -> np.ndarray:
         """(rows, targets) values for what :meth:`prepare` gives."""
-        values = np.mean([pipeline(prepared) for pipeline in self.pipelines], axis=0)
-        return np.maximum(values, self.intervals.floor)
+        return np.maximum(self._unfloored(prepared), self.intervals.floor)
 
     def predict(
-        self, spectra: Source | np.ndarray, level: float = DEFAULT_LEVEL, *, progress: bool = False
+        self,
+        spectra: Source | np.ndarray,
+        level: float = DEFAULT_LEVEL,
+        *,
+        per_sample: bool | str | Grouping = False,
+        progress: bool = False,
     ) -> pd.DataFrame:
         """A row for each spectrum, in order.
 
@@ -79,15 +126,18 @@ class Model:
             spectra: anything :func:`retrieval.read_table` takes, on any axis that covers the
                 model's, or a (rows, channels) array on the model's own, ascending.
             level: the probability that an interval holds the true label.
+            per_sample: whether to give a row for each sample instead, with the mean of its
+                ``spectra``. It may name the column that marks them; else they are found.
             progress: whether to draw a bar on a terminal.
 
         Returns:
-            The columns that name the samples; ``A``, ``A_low`` and ``A_high`` for each target
-            ``A``; ``unfamiliar``, true where neither should be trusted; and for each abundance
-            ``A_upper_limit``, true where only ``A_high`` is known. Oxides that make
-            up a rock also get their ``total``.
+            The columns that identify the samples; ``A``, ``A_low`` and ``A_high`` for each target
+            ``A``; ``unfamiliar``, true where neither should be trusted; for each abundance
+            ``A_upper_limit``, true where only ``A_high`` is known; ``A_below_lod`` where there is
+            a limit of detection; for the oxides of a rock their ``total``; and
+            ``unfamiliar_reason``, which is "none" for the others.
         """
-        width = self.intervals.half_width(level)
+        self.intervals.half_width(level)  # Refuses a level before the work.
         if isinstance(spectra, np.ndarray | list):
             if np.shape(spectra)[-1:] != (len(self.axis),):
                 raise InputError(
@@ -96,41 +146,104 @@ class Model:
                 )
             spectra = Table.from_arrays(spectra, self.axis.centres, source="The array")
         table = read_table(spectra, targets=self.targets)
-        size = max(1, _VALUES_PER_BLOCK // len(table.axis))
-        values, unfamiliar = np.empty((len(table), len(self.targets))), np.empty(len(table), bool)
+        if per_sample is True or isinstance(per_sample, str):
+            column = None if per_sample is True else per_sample
+            per_sample = group_unknowns(table, self.targets, column)
+        predictions, excess = self._scan(table, progress)
+        samples, counts = identifying_columns(table, self.targets), np.ones(len(table), int)
+        if per_sample:
+            groups = pd.factorize(per_sample.groups)[0]
+            counts = np.bincount(groups)
+            predictions = np.array([pd.DataFrame(p).groupby(groups).mean() for p in predictions])
+            excess = pd.DataFrame(excess).groupby(groups).max().to_numpy()
+            samples = merged_identifiers(samples, groups).assign(spectra=counts)
+        result = self._results(predictions, excess, counts, level, table.axis)
+        samples = samples.drop(columns=result.columns, errors="ignore").reset_index(drop=True)
+        return pd.concat([samples, result], axis=1)
+
+    def _unfloored(self, prepared: np.ndarray) -> np.ndarray:
+        return np.mean([pipeline(prepared) for pipeline in self.pipelines], axis=0)
+
+    def _scan(self, table: Table, progress: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The (models, rows, targets) values of the model and any probe, and the rows' excess."""
+        size, predictions, excess = max(1, _VALUES_PER_BLOCK // len(table.axis)), [], []
         with progress_bar("Predicting", len(table), progress) as advance:
             for start in range(0, len(table), size):
-                rows = slice(start, start + size)
                 try:
-                    block = self.prepare(table.spectra[rows], table.axis)
+                    block = self.prepare(table.spectra[start : start + size], table.axis)
                 except InputError as error:
                     raise InputError(f"{table.source}: {error}") from error
-                values[rows] = self.estimate(block)
-                unfamiliar[rows] = self.familiarity.unfamiliar(block)
+                probed = [self.probe(block)] if self.probe else []
+                predictions.append([self._unfloored(block), *probed])
+                excess.append(self.familiarity.excess(block))
                 advance(len(block))
-        low, high = self.intervals.around(values, width)
+        return np.concatenate(predictions, axis=1), np.concatenate(excess)
+
+    def _results(
+        self,
+        predictions: np.ndarray,
+        excess: np.ndarray,
+        counts: np.ndarray,
+        level: float,
+        axis: Axis,
+    ) -> pd.DataFrame:
+        raw, floor = predictions[0], self.intervals.floor
+        beyond = self.reach.beyond(predictions) if self.reach else np.zeros_like(raw)
+        values = np.maximum(raw, floor)
+        margins, moved = self.intervals.margins(values, level, counts), self._interpolation(axis)
+        interpolated = np.where(moved > self.intervals.margins(values, DEFAULT_LEVEL), moved, 0)
+        margins = np.hypot(margins, ndtri(0.5 + level / 2) * moved)
+        # That the standards were never negative does not prove that nothing is, but for an oxide.
+        doubtful = [self.reach is not None and not is_oxide(target) for target in self.targets]
+        is_negative = doubtful & (raw < floor) & ((raw + margins < floor) | (beyond < 0))
+        values = np.where(is_negative & (beyond < 0), raw, values)
+        low, high = self.intervals.around(values, margins)
+        if self.reach is not None:
+            stretched = self.reach.stretched(values, np.array([low, high]))
+            low, high = np.where(self.intervals.logged, [low, high], stretched)
+        low = np.where(is_negative, np.minimum(low, raw - margins), np.maximum(low, floor))
+
+        unfamiliar = (excess > 1).any(1) | beyond.any(1) | interpolated.any(1)
         result = pd.DataFrame(
-            np.stack([values, low, high], axis=2).reshape(len(table), -1),
+            np.stack([values, low, high], axis=2).reshape(len(values), -1),
             columns=result_columns(self.targets)[:-1],
         ).assign(unfamiliar=unfamiliar)
         for target, below in zip(self.targets, (values < self.intervals.knee).T, strict=True):
             if is_abundance(target):
                 result[limit_column(target)] = below
+        for target, limit in self.detection_limits.items():
+            result[detection_column(target)] = result[target] < limit
         if self.totalled:
             result[TOTAL] = result[list(self.totalled)].sum(axis=1)
-        samples = table.sample_columns().reset_index(drop=True)
-        samples = samples.drop(columns=result.columns, errors="ignore")
-        return pd.concat([samples, result], axis=1)
+        reasons = np.full(len(values), "none", object)
+        for row in np.flatnonzero(unfamiliar):
+            flags = flags_of(self.targets, excess[row], beyond[row], interpolated[row])
+            reasons[row] = "; ".join(map(str, flags))
+        return result.assign(**{REASON: reasons})
+
+    def _interpolation(self, axis: Axis) -> np.ndarray:
+        """Each target's error from the channels that this axis lacks, in its intervals' units."""
+        if self.examples is None:
+            return np.zeros(1)
+
+        def estimate(spectra: np.ndarray) -> np.ndarray:
+            return in_dex(self._unfloored(spectra), self.intervals.logged)
+
+        return interpolation_errors(estimate, self.examples, self.used_axis, axis)
 
     def save(self, path: PathLike) -> None:
         """Write one file that holds everything needed to predict."""
         parts = {
             "axis": asdict(self.axis),
-            "errors": {name: column.to_numpy() for name, column in self.errors.items()},
+            "errors": _arrays(self.errors),
             "intervals": asdict(self.intervals),
             "familiarity": asdict(self.familiarity),
             "pipelines": [pipeline.document() for pipeline in self.pipelines],
             "instrument": self.instrument and asdict(self.instrument),
+            "suspects": [suspect.document() for suspect in self.suspects],
+            "standards": None if self.standards is None else _arrays(self.standards),
+            "reach": self.reach and asdict(self.reach),
+            "probe": self.probe and self.probe.document(),
         }
         write_document(vars(self) | parts, path)
 
@@ -141,7 +254,7 @@ class Model:
         if (name := document["name"]) not in REGRESSORS:
             raise InputError(f"This release has no model '{name}'. Upgrade spectral-retrieval.")
         migrate(document, version)
-        axis, familiarity = Axis(**document["axis"]), document["familiarity"]
+        axis = Axis(**document["axis"])
         instrument = document["instrument"] and Instrument(**document["instrument"])
         used = instrument.axis_after(axis) if instrument else axis
         model = cls(
@@ -150,16 +263,29 @@ class Model:
             axis,
             tuple(Pipeline.restore(each, REGRESSORS[name], used) for each in document["pipelines"]),
             Intervals(**document["intervals"]),
-            Familiarity(Subspace(**familiarity["subspace"]), familiarity["limits"]),
+            Familiarity.restore(document["familiarity"]),
             pd.DataFrame(document["errors"], index=document["targets"]),
             tuple(document["notes"]),
             instrument,
             tuple(document["totalled"]),
             tuple(document["opacities"]),
+            tuple(map(Suspect.restore, document["suspects"])),
+            document["standards"] and pd.DataFrame(document["standards"]),
+            document["reach"] and Reach(**document["reach"]),
+            document["probe"] and Pipeline.restore(document["probe"], REGRESSORS["pls"], used),
+            document["examples"],
         )
         # Parts that do not fit together fail here, and not on the user's spectra.
         model.predict(np.arange(len(model.axis)), level=0.5)
         return model
+
+
+def _arrays(frame: pd.DataFrame) -> dict[str, Any]:
+    """Its columns as a model file holds them: numbers as arrays, and text as lists."""
+    return {
+        str(name): column.to_numpy() if column.dtype.kind in "fiu" else column.tolist()
+        for name, column in frame.items()
+    }
 
 
 def load(path: PathLike) -> Model:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 TOTAL = "total"
+REASON = "unfamiliar_reason"
 _ENDINGS = ("", "_low", "_high")
 
 
@@ -15,6 +16,10 @@ def result_columns(targets: Sequence[str]) -> list[str]:
 
 def limit_column(target: str) -> str:
     return f"{target}_upper_limit"
+
+
+def detection_column(target: str) -> str:
+    return f"{target}_below_lod"
 
 
 def estimates(result: pd.DataFrame, targets: Sequence[str]) -> np.ndarray:

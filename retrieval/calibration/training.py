@@ -2,19 +2,26 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from fdiv.splits import grouped_folds
+from retrieval.calibration.error_curves import detection_limit
 from retrieval.calibration.familiarity import Familiarity
+from retrieval.calibration.flags import Reach
 from retrieval.calibration.intervals import Intervals
 from retrieval.calibration.model import Model
 from retrieval.calibration.pipeline import Pipeline
+from retrieval.calibration.replicates import FEWEST_GROUPS
 from retrieval.calibration.scores import errors
+from retrieval.calibration.screening import screen
 from retrieval.calibration.standards import Standards
+from retrieval.calibration.suspects import suspect_notes
 from retrieval.instruments import Instrument
 from retrieval.preprocessing.schemes import Scheme, find_scheme
 from retrieval.preprocessing.steps import Chain, Step
@@ -22,7 +29,9 @@ from retrieval.regressors import model_name, regressor
 from retrieval.regressors.base import Regressor, overall
 from retrieval.regressors.folds import out_of_fold
 from retrieval.regressors.settings import checked_settings, suited
+from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
+from retrieval.support.names import listing
 from retrieval.support.progress import progress_bar
 from retrieval.tables import Source
 
@@ -33,6 +42,7 @@ _LARGE_TABLE = 10_000
 _GROUPS_TO_CALIBRATE = 300
 # Past this many rows, a costly model's folds are tested only until they hold that many groups.
 _MIDDLING_TABLE, _ENOUGH_TESTED_GROUPS = 2000, 400
+_EXAMPLES = 16
 
 
 class _Plan(NamedTuple):
@@ -58,31 +68,36 @@ def train(
     *,
     model: str = "auto",
     labels: pd.DataFrame | PathLike | None = None,
-    group: str | None = None,
+    group: str | ArrayLike | None = None,
     scheme: str | Sequence[Step] | None = None,
     log: str | Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
     instrument: str | Instrument = "auto",
+    keep: str | Sequence[str] = (),
+    drop: str | Sequence[str] = (),
     seed: int = 0,
     progress: bool = True,
 ) -> Model:
-    """Fit a model, and calibrate it by grouped cross-validation.
+    """Screen the standards, fit a model, and calibrate it by grouped cross-validation.
 
-    Everything, the choice of transform included, is redone within each fold, so the held-out
-    errors and the intervals owe nothing to the rows that they are measured on. PLS is
-    tested on the same rows, for comparison.
+    All but the screening, the choice of transform included, is redone within each fold, so the
+    held-out errors and the intervals owe nothing to the rows that they are measured on. Suspects
+    are predicted too, for an error that includes them. PLS is tested on the same rows.
 
     Args:
         table: anything :func:`retrieval.read_table` takes.
         targets: the labels to learn, as a list or as "A,B".
         model: the regressor's name.
         labels: a second file or DataFrame that holds the labels.
-        group: the column that marks replicates, or "none". By default they are found.
+        group: the column that marks replicates, a value for each row, or "none". By default they
+            are found.
         scheme: the preprocessing, as a name or a list of steps. By default it is cross-validated.
         log: the targets to learn as logarithms.
         settings: for the regressor, such as ``{"epochs": 100}``.
         instrument: "chemcam", "supercam", "none" or your own, whose masks and normalisation
             become part of the model. By default it is told from the axis.
+        keep: samples' names, or places such as "row 24", that are never suspects; or "all".
+        drop: likewise, rows to leave out.
         seed: for the folds and the regressor.
         progress: whether to draw a bar on a terminal.
 
@@ -91,36 +106,102 @@ def train(
     """
     name, chosen_scheme = model_name(model), find_scheme(scheme)
     settings = checked_settings(name, settings or {})
-    standards = Standards.read(table, targets, labels, group, log, instrument)
-    chosen_scheme.check_log(standards.log)
+    given = Standards.read(table, targets, labels, group, log, instrument, keep, drop)
+    chosen_scheme.check_log(given.log)
+    blanked = screen(given)
+    standards, trusted = blanked.labelled(), ~np.isnan(blanked.labels).all(1)
+    _check_enough(standards)
     template = suited(name, settings, len(standards))
-    plan = _plan(template, standards, seed)
+    plan = _plan(template, given, seed)
 
     def run(template: Regressor, plan: _Plan, name: str) -> tuple[list[Pipeline], np.ndarray]:
-        return _cross_fit(template, chosen_scheme, standards, plan, seed, name, progress)
+        return _cross_fit(template, chosen_scheme, blanked, plan, seed, name, progress)
 
-    pipelines, held_out = run(template, plan, f"Training {name}")
-    tested = np.where(np.isnan(held_out), np.nan, standards.labels)
-    scores, verdict = errors(tested, held_out, standards.targets), []
+    pipelines, unfloored = run(template, plan, f"Training {name}")
+    held_out, logged = np.maximum(unfloored, standards.floor()), pipelines[0].targets.logged
+    scores, predictions, probe = _scores(blanked, unfloored), [unfloored[trusted]], None
+    if not trusted.all():
+        scores["rmse_with_suspects"] = _tested_errors(given, held_out)["rmse"]
     if name != "pls":
-        _, baseline = run(regressor("pls"), plan._replace(refit=False), "Comparing with pls")
-        scores["rmse_of_pls"] = errors(tested, baseline, standards.targets)["rmse"]
-        verdict = [_verdict(scores)]
+        (probe, *_), baseline = run(
+            regressor("pls"), plan._replace(refit=False), "Comparing with pls"
+        )
+        scores["rmse_of_pls"] = _tested_errors(blanked, np.maximum(baseline, standards.floor()))[
+            "rmse"
+        ]
+        predictions.append(baseline[trusted])
     transforms = [pipeline.spectra for pipeline in pipelines]
     own_choice = template.chooses_transform and chosen_scheme.chosen
-    intervals = Intervals.calibrate(standards, held_out, pipelines[0].targets.logged, seed)
     notes = (
         *standards.notes,
+        *_screening_notes(standards),
         *([] if own_choice else [_transform_note(transforms, chosen_scheme.chosen)]),
         f"Model: {name}, {plan}",
         *pipelines[0].regressor.describe(standards.targets),
-        *verdict,
+        *([] if name == "pls" else [_verdict(scores)]),
     )
-    familiarity = Familiarity.fit(standards.spectra, standards.groups, transforms, seed)
-    parts = tuple(pipelines), intervals, familiarity, scores, notes, standards.instrument
-    return Model(
-        name, standards.targets, standards.axis, *parts, standards.totalled, standards.opacities
+    used = standards.rows[["name", "hash"]].reset_index(drop=True)
+    fitted = Model(
+        name,
+        standards.targets,
+        standards.axis,
+        tuple(pipelines),
+        Intervals.calibrate(standards, held_out[trusted], logged, seed),
+        Familiarity.fit(standards.spectra, standards.groups, transforms, seed),
+        scores,
+        notes,
+        standards.instrument,
+        standards.totalled,
+        standards.opacities,
+        standards.suspects,
+        pd.DataFrame(standards.labels, columns=list(standards.targets)).assign(**used),
+        Reach.fit(standards, np.array(predictions), logged),
+        probe,
+        standards.spectra[:: -(-len(standards) // _EXAMPLES)].copy(),
     )
+    return replace(fitted, notes=(*fitted.warnings(), *notes))
+
+
+def _screening_notes(standards: Standards) -> list[str]:
+    if not standards.suspects:
+        return []
+    advice = (
+        "Suspects are left out, and codes such as -999 count as blank. Correct them, or use "
+        "--keep NAME for one that is right."
+    )
+    return [*suspect_notes(standards.suspects), advice]
+
+
+def _check_enough(standards: Standards) -> None:
+    # One group fewer than a table must have still supports a 90% interval.
+    constant = np.nanmax(standards.labels, 0) == np.nanmin(standards.labels, 0)
+    if standards.fewest_groups() < FEWEST_GROUPS - 1 or constant.any():
+        raise InputError(
+            "Too few different standards are left without the suspects. Correct those, add "
+            f"samples, or use --keep. The suspects: {listing(standards.suspects, 5)}."
+        )
+
+
+def _tested_errors(standards: Standards, held_out: np.ndarray) -> pd.DataFrame:
+    tested = np.where(np.isnan(held_out), np.nan, standards.labels)
+    return errors(tested, held_out, standards.targets)
+
+
+def _scores(standards: Standards, unfloored: np.ndarray) -> pd.DataFrame:
+    """The held-out errors, how many samples they rest on, and any limits of detection."""
+    floor, samples = standards.floor(), standards.samples()
+    scores = _tested_errors(standards, np.maximum(unfloored, floor))
+    tested = ~np.isnan(standards.labels + unfloored)
+    scores["samples"] = [len(np.unique(samples[rows])) for rows in tested.T]
+    limits = [
+        detection_limit(true, predicted, samples)
+        if least == 0 and name not in standards.log
+        else np.nan
+        for name, true, predicted, least in zip(
+            standards.targets, standards.labels.T, unfloored.T, floor, strict=True
+        )
+    ]
+    return scores if np.isnan(limits).all() else scores.assign(lod=limits)
 
 
 def _plan(template: Regressor, standards: Standards, seed: int) -> _Plan:
@@ -145,12 +226,14 @@ def _cross_fit(
     title: str,
     progress: bool,
 ) -> tuple[list[Pipeline], np.ndarray]:
-    """The fits to keep, and each row's prediction by one that never saw it, or else NaN."""
+    """The fits to keep, and each row's unfloored prediction by one that never saw it, or NaN."""
     kept = []
     with progress_bar(title, plan.tested + plan.refit, progress) as advance:
 
         def fit(rows: Standards, number: int) -> Pipeline:
-            return Pipeline.fit(clone(template).seeded(seed * 100 + number), scheme, rows, advance)
+            return Pipeline.fit(
+                clone(template).seeded(seed * 100 + number), scheme, rows.labelled(), advance
+            )
 
         def predict(number: int, held: np.ndarray) -> np.ndarray:
             pipeline = fit(standards.subset(~held), number)
@@ -160,7 +243,7 @@ def _cross_fit(
 
         held_out = out_of_fold(predict, plan.fold, plan.tested)
         kept = kept or [fit(standards, plan.tested)]
-    return kept, np.maximum(held_out, standards.floor())
+    return kept, held_out
 
 
 def _verdict(scores: pd.DataFrame) -> str:

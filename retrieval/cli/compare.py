@@ -36,6 +36,8 @@ def compare(
         Option(min=1, max=5, help="How many of five to test. Default: 1, or 5 under 2000 rows."),
     ] = None,
     instrument: options.Instrument = "auto",
+    keep: options.Keep = None,
+    drop: options.Drop = None,
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
 ) -> None:
@@ -59,6 +61,8 @@ def compare(
         paper=paper,
         folds=folds,
         instrument=instrument,
+        keep=keep or (),
+        drop=drop or (),
         seed=seed,
         scheduler=scheduler,
     )

@@ -31,6 +31,12 @@ Group = Annotated[
     Option(metavar="COL", help="The column that marks replicates, or 'none'. Default: found."),
 ]
 Log = Annotated[list[str] | None, names("Targets to learn as logarithms.")]
+Keep = Annotated[
+    list[str] | None, names("Standards never to leave out as suspects, or 'all'.", "NAME,NAME")
+]
+Drop = Annotated[
+    list[str] | None, names("Standards to leave out, by name or as 'row 24'.", "NAME,NAME")
+]
 Seed = Annotated[int, Option(min=0, max=10**7, help="For the folds and the models.")]
 Resumed = Annotated[Path, Option(metavar="DIR", help="The folder to write in, or to resume from.")]
 Scheduler = Annotated[
@@ -47,7 +53,11 @@ DustShots = Annotated[
     int, Option(min=0, help="First shots to drop from each ChemCam or SuperCam product.")
 ]
 Opacity = Annotated[
-    Path | None, Option(metavar="DIR", help="A folder of opacity tables. Default: built in.")
+    Path | None,
+    Option(
+        metavar="DIR",
+        help="A folder of opacity tables, or 'built-in'. Default: those downloaded, else built in.",
+    ),
 ]
 Gases = Annotated[
     list[str] | None, names("Default: H2O,CO2,CH4,CO,NH3,SO2, and Na,K below 1.1 µm.")

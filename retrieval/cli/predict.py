@@ -15,6 +15,15 @@ def predict(
     ],
     out: Annotated[Path, Option(metavar="CSV", help="The predictions to write.")],
     level: Annotated[float, Option(help="The probability that an interval holds the truth.")] = 0.9,
+    per_sample: Annotated[
+        bool, Option("--per-sample", help="One result for each sample: the mean of its spectra.")
+    ] = False,
+    group: Annotated[
+        str | None,
+        Option(
+            metavar="COL", help="The column that marks a sample's spectra. Implies --per-sample."
+        ),
+    ] = None,
     correction: Annotated[
         Path | None,
         Option(metavar="FILE", help="A factor for each wavelength, to multiply the spectra by."),
@@ -33,7 +42,8 @@ def predict(
 
     from retrieval.axes import matching_channels
     from retrieval.calibration.model import load
-    from retrieval.calibration.scores import TOTAL, limit_column
+    from retrieval.calibration.replicates import group_unknowns
+    from retrieval.calibration.scores import REASON, TOTAL, limit_column
     from retrieval.libs import Correction
     from retrieval.preprocessing.targets import is_abundance
     from retrieval.support import outputs
@@ -65,12 +75,15 @@ def predict(
         tables = (
             read_table(path, targets=fitted.targets, dust_shots=dust_shots) for path in spectra
         )
-    results, notes = [], [f"Opacities: {text}" for text in fitted.opacities]
+    results, notes = [], [*fitted.warnings(), *(f"Opacities: {text}" for text in fitted.opacities)]
     for table in tables:
         if correction_step is not None:
             table = correction_step.correct(table, fitted.used_axis)
             notes.append(f"{'Divided' if divide else 'Multiplied'} by the factors of {correction}.")
-        results.append(fitted.predict(table, level, progress=True))
+        grouping = group_unknowns(table, fitted.targets, group) if per_sample or group else None
+        if grouping is not None:
+            notes.append(f"Replicates in {table.source}: {grouping}")
+        results.append(fitted.predict(table, level, per_sample=grouping or False, progress=True))
         notes += table.notes
         if matching_channels(table.axis, fitted.used_axis) is None:
             notes.append(f"Resampled {table.axis} to the model's {fitted.axis}.")
@@ -83,9 +96,14 @@ def predict(
     if fitted.totalled:
         ends = dict.fromkeys(f"{end:.1f}" for end in result[TOTAL].agg(["min", "max"]))
         echo(f"Total of {', '.join(fitted.totalled)}: {' to '.join(ends)}.")
+    for target, limit in fitted.detection_limits.items():
+        if below := (result[target] < limit).sum():
+            echo(f"{target}: {below} lie below its limit of detection, {limit:.3g}.")
     if limits := result.filter(map(limit_column, fitted.targets)).to_numpy().sum():
         echo(f"Upper limits: {limits} abundances lie below their knee. Quote only their _high.")
     if unfamiliar := result["unfamiliar"].sum():
-        echo(f"Unfamiliar: {unfamiliar} of them, unlike the training spectra. Don't rely on those.")
+        echo(f"Unfamiliar: {unfamiliar} of them, unlike the standards. Don't rely on those.")
+        first = result[REASON][result["unfamiliar"]].iloc[0]
+        echo(f"The column {REASON} says why. The first: {first}.")
         if observed:
             echo("'retrieval retrieve' fits the spectrum itself, with its errors and with clouds.")

@@ -23,6 +23,8 @@ def study(
     scheme: Annotated[str, Option(metavar="NAME", help="The preprocessing, as for train.")] = "L2",
     log: options.Log = None,
     instrument: options.Instrument = "auto",
+    keep: options.Keep = None,
+    drop: options.Drop = None,
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
     at_once: Annotated[
@@ -46,6 +48,8 @@ def study(
         scheme=scheme,
         log=log or (),
         instrument=instrument,
+        keep=keep or (),
+        drop=drop or (),
         seed=seed,
         scheduler=scheduler,
         at_once=at_once,

@@ -24,6 +24,8 @@ def train(
         Option("--set", metavar="NAME=NUMBER", help="A setting of the model, such as epochs=100."),
     ] = None,
     instrument: options.Instrument = "auto",
+    keep: options.Keep = None,
+    drop: options.Drop = None,
     report: Annotated[
         Path | None,
         Option(metavar="HTML", help="Also write the errors, and the wavelengths that matter."),
@@ -54,6 +56,8 @@ def train(
         log=log or (),
         settings=chosen,
         instrument=instrument,
+        keep=keep or (),
+        drop=drop or (),
         seed=seed,
     )
     fitted.save(out)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from fdiv.splits import grouped_folds
 from retrieval.calibration.pipeline import Pipeline
+from retrieval.calibration.screening import screen_splits
 from retrieval.calibration.standards import Standards
 from retrieval.comparison.results import Cell, Comparison, Result
 from retrieval.instruments import Instrument
@@ -52,14 +53,20 @@ def compare(
     paper: bool = False,
     folds: int | None = None,
     instrument: str | Instrument = "auto",
+    keep: str | Sequence[str] = (),
+    drop: str | Sequence[str] = (),
     seed: int = 0,
     scheduler: str | None = None,
     progress: bool = True,
 ) -> Comparison:
     """Train each model under each scheme on 80% of the groups, and test it on the others.
 
+    Each fold's training rows are screened as :func:`retrieval.train` screens them. Test rows play
+    no part in that, and all of them are scored.
+
     Args:
-        table, targets, labels, group, instrument, seed, progress: as for :func:`retrieval.train`.
+        table, targets, labels, group, instrument, keep, drop, seed, progress: as for
+            :func:`retrieval.train`.
         models: their names; by default the eight of Forestano et al.
         schemes: by default their six, or the three without L if nothing has a logarithm.
         out: a folder for ``scores.csv`` and the finished cells, which are never run again.
@@ -83,18 +90,19 @@ def compare(
         raise InputError(f"There are {FOLDS} folds to test, not {folds}.")
     chosen = _all_settings(settings or {}, paper)
     folder = check_folder(out, COMPARISON, table, labels)
-    standards = Standards.read(table, targets, labels, group, log, instrument)
+    standards = Standards.read(table, targets, labels, group, log, instrument, keep, drop)
     if wanted is None:
         has_logarithms = standards.abundances.any() or standards.log
         wanted = [name for name in PAPER_SCHEMES if has_logarithms or not name.endswith("L")]
     fold = grouped_folds(standards.groups, standards.labels, FOLDS, seed)
     folds = folds or (1 if len(standards) >= _ENOUGH_FOR_ONE_FOLD else FOLDS)
-    grid = _Grid(standards, fold, folds, chosen, seed)
+    trusted, suspects = screen_splits(standards, fold != np.arange(folds)[:, None])
+    grid = _Grid(standards, fold, trusted, chosen, seed)
 
     split = (
         f"{(fold < folds).sum()} rows, in {folds} of {FOLDS} folds; each fit learns from the rest"
     )
-    notes = (*standards.notes, f"Tested: {split}", *_settings_notes(chosen, paper))
+    notes = (*standards.notes, *suspects, f"Tested: {split}", *_settings_notes(chosen, paper))
     cells = [Cell(model, scheme) for model in names for scheme in wanted]
     comparison = Comparison(standards.targets, standards.labels[fold < folds], cells, notes)
     fits = grid.fit(cells, folder, scheduler, progress)
@@ -143,9 +151,13 @@ class _Grid:
 
     standards: Standards
     fold: np.ndarray
-    tested: int
+    trusted: np.ndarray  # (tested folds, rows) the rows that each learns from
     settings: Settings
     seed: int
+
+    @property
+    def tested(self) -> int:
+        return len(self.trusted)
 
     def fit(
         self, cells: list[Cell], folder: Path | None, scheduler: str | None, progress: bool
@@ -171,7 +183,7 @@ class _Grid:
                         fits[cell, number] = failures[0]
                         continue
                     settings = self._model(cell, number).get_params()
-                    key = fingerprint(data, cell, settings, number, self.seed)
+                    key = fingerprint(data, cell, settings, self.trusted[number], number, self.seed)
                     name = f"{cell.model}_{cell.scheme}_{key}"
                     tasks[cell, number] = Task(name, (cell, number, members))
                 for finished, fit in runner.run(_Grid._train_each, tasks):
@@ -180,8 +192,8 @@ class _Grid:
         return fits
 
     def result(self, cell: Cell, fits: list[Document]) -> Result:
-        def predict(number: int, held: np.ndarray) -> np.ndarray:
-            training = self.standards.subset(~held)
+        def predict(number: int, _: np.ndarray) -> np.ndarray:
+            training = self.standards.subset(self.trusted[number])
             values = training.conversion(find_scheme(cell.scheme)).inverse(fits[number]["learned"])
             return np.maximum(values, training.floor())
 
@@ -205,7 +217,7 @@ class _Grid:
 
     def _train(self, cell: Cell, number: int, members: list[Document]) -> Document:
         model, scheme = self._model(cell, number), find_scheme(cell.scheme)
-        training, start = self.standards.subset(self.fold != number), time.perf_counter()
+        training, start = self.standards.subset(self.trusted[number]), time.perf_counter()
         spectra, axis = training.spectra, training.used_axis
         if isinstance(model, Ensemble) and members:
             features = scheme.transforms[0].fit(spectra, axis)(spectra, axis)

@@ -25,11 +25,12 @@ class Derivative(Step):
     window: int
 
     def __call__(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
-        from scipy.ndimage import convolve1d
-        from scipy.signal import savgol_coeffs
+        from scipy.ndimage import correlate1d
 
-        taps, edge = savgol_coeffs(self.window, 2, self.order), self.window // 2
-        return convolve1d(spectra, taps, axis=1)[:, edge:-edge]
+        # The least-squares parabola's coefficient of x^order, times order!, which is the order.
+        edge = self.window // 2
+        fit = np.linalg.pinv(np.vander(np.arange(-edge, edge + 1), 3, increasing=True))
+        return correlate1d(spectra, self.order * fit[self.order], axis=1)[:, edge:-edge]
 
     def __str__(self) -> str:
         return f"{'first' if self.order == 1 else 'second'} derivative over {self.window} channels"

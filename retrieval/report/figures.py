@@ -54,14 +54,14 @@ def parity_figure(
         value, low, high = estimate
         inside, outside = (low <= label) & (label <= high), (label < low) | (high < label)
         for shown, colour, legend in (
-            (inside, BLUE, "interval holds the label"),
+            (inside, BLUE, "interval holds the reference"),
             (outside, ORANGE, "interval misses it"),
         ):
             panel.vlines(label[shown], low[shown], high[shown], colour, alpha=0.35, linewidth=0.8)
             panel.plot(label[shown], value[shown], ".", color=colour, markersize=4, label=legend)
         panel.axline((np.nanmean(label),) * 2, slope=1, color=GREY, linewidth=0.8)
         panel.set_title(name, parse_math=False)
-        panel.set_xlabel("Label")
+        panel.set_xlabel("Reference")
         panel.spines[["top", "right"]].set_visible(False)
     for panel in panels[::columns]:
         panel.set_ylabel("Prediction")

@@ -35,6 +35,11 @@ def error_table(model: Model) -> pd.DataFrame:
     }
     if np.isfinite(intervals.knee).any():
         columns["Knee"] = list(map(knee_text, intervals.knee))
+    if "rmse_with_suspects" in errors:
+        columns["RMSE with suspects"] = list(map(three_figures, errors["rmse_with_suspects"]))
+    if "lod" in errors:
+        limits = errors["lod"].map(three_figures).where(errors["lod"].notna(), "none")
+        columns["Limit of detection"] = limits.tolist()
     if "rmse_of_pls" in errors:
         columns["RMSE of pls"] = list(map(three_figures, errors["rmse_of_pls"]))
     return pd.DataFrame(columns)

@@ -19,7 +19,7 @@ from retrieval.studies.designs import Candidate
 from retrieval.support.checkpoints import Document
 from retrieval.support.running import stop_if_cancelled
 
-TEST, VALIDATION, FOLDS = 0, 1, 10
+SUSPECT, TEST, VALIDATION, FOLDS = -1, 0, 1, 10
 _MOST_PER_DEVICE = 64
 _VALUES_PER_DEVICE = 2**28
 _TIMED_EPOCHS = 3
@@ -44,7 +44,8 @@ class Fits:
     """What all fits share. Each gives its test rows' ``predictions``, and its ``seconds``.
 
     Attributes:
-        folds: (runs, rows) the tenth that each row falls in: TEST, VALIDATION or a later one.
+        folds: (runs, rows) the tenth that each row falls in: TEST, VALIDATION or a later one to
+            train on. A row that the run leaves out is a SUSPECT.
     """
 
     standards: Standards

@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from fdiv.splits import grouped_folds
+from retrieval.calibration.screening import screen_splits
 from retrieval.calibration.standards import Standards
 from retrieval.instruments import Instrument
 from retrieval.preprocessing.schemes import find_scheme, scheme_name
 from retrieval.studies.designs import BASELINE, PLS, UNREGULARISED, Candidate, Design, find_design
-from retrieval.studies.fits import FOLDS, TEST, VALIDATION, Fit, Fits
+from retrieval.studies.fits import FOLDS, SUSPECT, TEST, VALIDATION, Fit, Fits
 from retrieval.studies.results import Study, Trial
 from retrieval.support.checkpoints import Document, fingerprint
 from retrieval.support.errors import InputError
@@ -41,6 +42,8 @@ def study(
     scheme: str = "L2",
     log: str | Sequence[str] = (),
     instrument: str | Instrument = "auto",
+    keep: str | Sequence[str] = (),
+    drop: str | Sequence[str] = (),
     seed: int = 0,
     scheduler: str | None = None,
     at_once: int | None = None,
@@ -50,9 +53,10 @@ def study(
     """Compare ways to regularise the CNN, and PLS, over repeated 80/10/10 splits of the groups.
 
     In each run, every method's strengths and epoch are those with the lowest validation error.
+    Its training and validation rows are screened for suspects, and its test rows never are.
 
     Args:
-        table, targets, labels, group, log, instrument, seed, progress: as for
+        table, targets, labels, group, log, instrument, keep, drop, seed, progress: as for
             :func:`retrieval.train`.
         design: "paper", "reduced", "quick", or your own.
         runs: in place of the design's.
@@ -72,7 +76,7 @@ def study(
     if at_once is not None and at_once < 1:
         raise InputError("At least one network must train at once.")
     folder = check_folder(out, STUDY, table, labels)
-    standards = Standards.read(table, targets, labels, group, log, instrument)
+    standards = Standards.read(table, targets, labels, group, log, instrument, keep, drop)
     folds = np.array(
         [
             grouped_folds(standards.groups, standards.labels, FOLDS, [seed, run])
@@ -80,8 +84,10 @@ def study(
         ]
     )
     chosen.check_log(standards.log)
+    trusted, suspects = screen_splits(standards, folds != TEST)
+    folds[~trusted & (folds != TEST)] = SUSPECT
     fits = Fits(standards, folds, chosen, design.epochs, seed)
-    notes = (*standards.notes, f"Design: {design}", f"Scheme: {scheme}")
+    notes = (*standards.notes, *suspects, f"Design: {design}", f"Scheme: {scheme}")
     on_cpu = scheduler is None and jax.default_backend() == "cpu"
     threads = joblib.cpu_count() if on_cpu else 1
     with running(fits, folder and folder / "cells", scheduler, threads) as runner:

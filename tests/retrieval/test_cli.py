@@ -37,7 +37,8 @@ def test_train_and_predict_agree_with_python(run, pls, rocks):
     assert f"{pls.errors['rmse']['SiO2']:.3g}" in output
     assert run("predict new/m rocks.csv --out p.csv --level 0.8")[0] == 0
     result = pd.read_csv("p.csv")
-    assert " ".join(result) == "sample SiO2 SiO2_low SiO2_high CaO CaO_low CaO_high unfamiliar"
+    intervals = "SiO2 SiO2_low SiO2_high CaO CaO_low CaO_high"
+    assert " ".join(result) == f"sample {intervals} unfamiliar unfamiliar_reason"
     pd.testing.assert_frame_equal(result, pls.predict(rocks, 0.8))
 
 

@@ -81,6 +81,19 @@ def test_test_rows_take_no_part_in_any_choice(found):
         np.testing.assert_array_equal(ours.predictions, theirs.predictions)
 
 
+def test_a_wrong_label_is_named_and_no_fit_learns_from_it(rocks):
+    wrong = np.arange(len(rocks)) // 2 == 5
+    labels = rocks.columns.assign(SiO2=rocks.columns["SiO2"] * np.where(wrong, 10, 1))
+    table = replace(rocks, columns=labels)
+    name, design = str(labels["sample"].iloc[10]), Design(2, 1, {})
+    screened, kept = (retrieval.study(table, "SiO2", design=design, keep=k) for k in ((), name))
+    assert any(name in note for note in screened.notes)
+    run = int(screened.tested[:, 10].argmin()) + 1
+    query = f"model == 'pls' and target == 'SiO2' and run == {run}"
+    errors = [found.runs.query(query)["rmse"].item() for found in (screened, kept)]
+    assert errors[0] < 0.5 * errors[1]
+
+
 def test_a_study_resumes_and_a_failed_candidate_loses_no_other(found, folder, monkeypatch):
     fitted, networks = [], Fits.networks
 
