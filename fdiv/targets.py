@@ -12,8 +12,8 @@ def spread(values: np.ndarray) -> np.ndarray:
     return np.where(np.nanmax(values, 0) > np.nanmin(values, 0), np.nanstd(values, 0), 0.0)
 
 
-class StandardisedTargets:
-    """A mixin for estimators that learn (rows,) or (rows, targets) labels at unit variance."""
+class KnownLabelsScore:
+    """A mixin for regressors whose labels may be NaN where missing."""
 
     predict: Any
 
@@ -28,6 +28,10 @@ class StandardisedTargets:
             if (known := ~np.isnan(true)).any()
         ]
         return float(np.mean(scores))
+
+
+class StandardisedTargets(KnownLabelsScore):
+    """A mixin for estimators that learn (rows,) or (rows, targets) labels at unit variance."""
 
     def _fit_targets(self, labels: np.ndarray) -> None:
         self.target_mean_, self.target_scale_ = np.nanmean(labels, 0), spread(labels)

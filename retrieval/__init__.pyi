@@ -1,6 +1,8 @@
+from .calibration.calibrator import Calibrator as Calibrator
 from .calibration.model import Model as Model
 from .calibration.model import load as load
 from .calibration.training import train as train
+from .calibration.validation import validate as validate
 from .comparison.comparing import compare as compare
 from .regressors import regressor as regressor
 from .studies import study as study

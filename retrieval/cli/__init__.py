@@ -23,6 +23,7 @@ from retrieval.cli import (
     study,
     survey,
     train,
+    validate,
 )
 from retrieval.support import devices
 from retrieval.support.errors import InputError
@@ -60,6 +61,7 @@ for command in (
     demo.demo,
     train.train,
     predict.predict,
+    validate.validate,
     compare.compare,
     study.study,
     simulate.simulate,

@@ -141,9 +141,8 @@ def _model_name(path: Path) -> str:
 
 def _are_predictions(path: Path) -> bool:
     columns = _columns(path)
-    targets = [name for name in columns if f"{name}_low" in columns]
-    is_validation = any(f"{name}_reference" in columns for name in targets)
-    return "unfamiliar" in columns and bool(targets) and not is_validation
+    has_intervals = any(f"{name}_low" in columns for name in columns)
+    return has_intervals and "unfamiliar" in columns and "among_standards" not in columns
 
 
 def _are_samples(path: Path) -> bool:
@@ -184,6 +183,11 @@ STUDY = {
     "tests.csv": table_with("model", "against", "p_corrected"),
     "choices.csv": table_with("model", "strengths", "best_epoch"),
     "report.html": page("study", "Regularisation study"),
+}
+VALIDATION = {
+    "scores.csv": table_with("target", "rmsep", "sep", "coverage"),
+    "predictions.csv": table_with("unfamiliar", "among_standards"),
+    "report.html": containing('content="retrieval validate"', ".html"),
 }
 RETRIEVAL = {
     "summary.csv": containing(r"\Aparameter,p16,p50,p84,", ".csv"),
