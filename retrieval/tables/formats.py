@@ -13,7 +13,7 @@ from retrieval.support.files import PathLike, check_readable, check_size
 from retrieval.support.names import find_name, listing
 from retrieval.tables.headers import named_sheet, numeric_sheet
 from retrieval.tables.sheets import Sheet, sheet_from_frame
-from retrieval.tables.text import read_text
+from retrieval.tables.text import read_blocks
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
@@ -39,7 +39,7 @@ def read_sheet(
         source: text, a workbook, Parquet or a DataFrame.
         names: some that the header may have, which help to find it.
         suits: picks among a workbook's sheets; by default, by having one of ``names``.
-        block_size: if given, text beyond this many characters waits in ``Sheet.later_blocks``.
+        block_size: if given, text beyond this many bytes waits in ``Sheet.later_blocks``.
     """
     suits = suits or (lambda sheet: bool(sheet.find(*names)))
     lack = "table: it needs a header and at least one row under it"
@@ -56,7 +56,7 @@ def read_numbers(
 
 def _read(
     source: pd.DataFrame | PathLike,
-    parse: Callable[[Iterator[str], str, str], Sheet | None],
+    parse: Callable[[Iterator[bytes], str, str], Sheet | None],
     suits: Callable[[Sheet], bool],
     lack: str,
     block_size: int = -1,
@@ -70,7 +70,7 @@ def _read(
     if file.suffix.lower() in WORKBOOKS:
         found = [parse(iter([text]), name, "\t") for name, text in _worksheets(Path(source))]
     else:
-        found = [parse(read_text(file, block_size), str(file), "")]
+        found = [parse(read_blocks(file, block_size), str(file), "")]
     if not (sheets := [sheet for sheet in found if sheet is not None and len(sheet.lines)]):
         raise InputError(f"{source} has no {lack}.")
     if len(sheets) > 1 and len(sheets := list(filter(suits, sheets)) or sheets) > 1:
@@ -90,7 +90,7 @@ def _read_parquet(file: Path) -> pd.DataFrame:
         raise InputError(f"{file} is not a readable Parquet file: {error}") from error
 
 
-def _worksheets(path: Path) -> Iterator[tuple[str, str]]:
+def _worksheets(path: Path) -> Iterator[tuple[str, bytes]]:
     """Each sheet's name and its cells as tab-separated text; only the one that the path names."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -113,6 +113,6 @@ def _worksheets(path: Path) -> Iterator[tuple[str, str]]:
                 )
             rows = sheet.to_python(skip_empty_area=False)
             lines = ("\t".join(map(text, row)) if row.count("") < width else "" for row in rows)
-            yield f"{file}#{title}", "\n".join(lines)
+            yield f"{file}#{title}", "\n".join(lines).encode()
     except CalamineError as error:
         raise InputError(f"{file} is not a readable workbook: {error}") from error

@@ -4,16 +4,18 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from retrieval.support.errors import InputError
+from retrieval.support.threads import in_threads
 from retrieval.tables.columns import words
 from retrieval.tables.numbers import MISSING, NUMBER, TEXT, decimal_mark
 from retrieval.tables.sheets import Sheet
-from retrieval.tables.text import Rows, find_separator, parse_columns, split_rows
+from retrieval.tables.text import Rows, decoded, find_separator, parse_columns, split_rows
 
 _MOST_TITLE_ROWS = 50
 # A comment fills a line, follows a number or is a remark in words. "visit #1" and a spreadsheet's
@@ -23,10 +25,10 @@ _COMMENT = rf"(?m)^[ \t]*{_HASH}|((?<![^\s,;|]){NUMBER}(?<=\d)) *{_HASH}|[ \t]# 
 
 
 def named_sheet(
-    blocks: Iterator[str], source: str, separator: str, names: Sequence[str]
+    blocks: Iterator[bytes], source: str, separator: str, names: Sequence[str]
 ) -> Sheet | None:
     """The table under a header, which is a row with one of ``names`` or else the first wide one."""
-    lines = next(blocks, "").split("\n")
+    lines = decoded(next(blocks, b"")).split("\n")
     # Of the comments on top, only the last can be a header, as numpy.savetxt writes it.
     if comments := next((n for n, line in enumerate(lines) if not re.match("#[ A-Za-z]", line)), 0):
         lines[:comments] = [""] * (comments - 1) + [lines[comments - 1][1:]]
@@ -69,17 +71,19 @@ def named_sheet(
     def later_blocks(numeric: Sequence[int]) -> Iterator[Sheet]:
         floats, above = {kept[n] for n in numeric} - {0}, rows_above
         types = [pa.float64() if n in floats else TEXT for n in range(length)]
-        for text in blocks:
-            if columns := _plain_block(text, separator, types, header, sheet.mark):
+        parse = partial(
+            _plain_block, separator=separator, types=types, header=header, mark=sheet.mark
+        )
+        for text, columns in in_threads(parse, blocks):
+            if columns:
                 count = len(columns[0])
                 lines = above + 1 + np.arange(count)
                 yield replace(sheet, columns=[columns[n] for n in kept], lines=lines)
             else:
-                rows = split_rows(text, separator, source)
+                rows = split_rows(decoded(text), separator, source)
                 body, count = _body(rows, 0, written, usual), len(rows.lengths)
                 _refuse_long_rows(rows, body, len(header), source, above)
-                columns = [rows.column(n, body) for n in kept]
-                yield replace(sheet, columns=columns, lines=above + 1 + body)
+                yield replace(sheet, columns=rows.columns(kept, body), lines=above + 1 + body)
             above += count
 
     return replace(sheet, later_blocks=later_blocks)
@@ -112,14 +116,16 @@ def _body(rows: Rows, first: int | np.integer, header: list[str], usual: float) 
 
 
 def _plain_block(
-    text: str, separator: str, types: list[pa.DataType], header: list[str], mark: str | None
+    text: bytes, separator: str, types: list[pa.DataType], header: list[str], mark: str | None
 ) -> list[pa.Array] | None:
     """Nearly all of a large file is even rows of plain numbers, which Arrow converts at once."""
     with suppress(pa.ArrowInvalid):
         columns = parse_columns(text, separator, types, mark or ".")
-        columns = [pc.utf8_trim_whitespace(c) if c.type == TEXT else c for c in columns]
+        texts = [n for n, kind in enumerate(types) if kind is TEXT]
+        for n in texts:
+            columns[n] = pc.utf8_trim_whitespace(columns[n])
         repeats_header = pc.any(pc.equal(columns[0], header[0])).as_py()
-        hides_quote = any(pc.any(pc.starts_with(c, '"')).as_py() for c in columns if c.type == TEXT)
+        hides_quote = any(pc.any(pc.starts_with(columns[n], '"')).as_py() for n in texts)
         if len(columns) == len(header) and not (repeats_header or hides_quote):
             return columns
     return None
@@ -128,7 +134,7 @@ def _plain_block(
 def _sheet(rows: Rows, body: np.ndarray, header: list[str], source: str) -> tuple[Sheet, list[int]]:
     """These rows as a sheet, and the positions of its columns: those with a name or a value."""
     _refuse_long_rows(rows, body, len(header), source)
-    columns = [rows.column(n, body) for n in range(len(header))]
+    columns = rows.columns(range(len(header)), body)
     kept = [n for n, name in enumerate(header) if name or pc.max(columns[n]).as_py()]
     mark = decimal_mark(rows.cells[rows.offsets[body[0]] : rows.offsets[body[-1] + 1]])
     return Sheet(
@@ -148,10 +154,10 @@ def _refuse_long_rows(
 
 
 def numeric_sheet(
-    blocks: Iterator[str], source: str, separator: str, is_header: Callable[[list[str]], bool]
+    blocks: Iterator[bytes], source: str, separator: str, is_header: Callable[[list[str]], bool]
 ) -> Sheet | None:
     """The rows of numbers, under the nearest line above them that ``is_header`` accepts, if any."""
-    text = "".join(blocks)
+    text = decoded(b"".join(blocks))
     bare = re.sub(_COMMENT, r"\1", text) if "#" in text else text
     data = [line for line in bare.split("\n") if re.search(r"\d", line)]
     found = find_separator(data)

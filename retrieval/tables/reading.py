@@ -17,7 +17,7 @@ from retrieval.tables.table import Table
 
 Source: TypeAlias = Table | pd.DataFrame | PathLike
 
-_BLOCK_SIZE = 2 * 10**6
+_BLOCK_SIZE = 3 * 10**6
 
 
 class ReadOptions(NamedTuple):

@@ -3,8 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from io import BufferedReader
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 import charset_normalizer
 import numpy as np
@@ -19,49 +21,69 @@ from retrieval.tables.table import MOST_CHANNELS
 _ENCODING_SAMPLE_BYTES = 64 * 10**6
 # Small blocks stay in the processor's cache, but a wide table needs many rows to repay the time
 # that each of its columns takes.
-_FEWEST_LINES, _LARGEST_BLOCK = 500, 32 * 10**6
-_MOST_LINES_IN_A_CELL = 2000
+_FEWEST_LINES, _LARGEST_BLOCK = 300, 16 * 10**6
+_LINES_TO_JUDGE_BY, _MOST_LINES_IN_A_CELL = 60, 2000
 _SEPARATORS = "\t;|, "
 
 
-def read_text(file: Path, block_size: int = -1) -> Iterator[str]:
-    """A file's text in blocks of whole rows, of at least this many characters; by default one."""
+def read_blocks(file: Path, block_size: int = -1) -> Iterator[bytes]:
+    """A text in UTF-8, in blocks of whole rows of at least this many bytes; by default one."""
+    not_text = InputError(f"{file} is damaged, or is not text. Save it as 'CSV UTF-8' or xlsx.")
+    if (encoding := _encoding(file)) is None:
+        raise not_text
+    with pa.OSFile(str(file)) as raw:
+        text = BufferedReader(pa.transcoding_input_stream(raw, encoding, "utf-8"))
+        try:
+            block = _read_block(text, block_size, _LINES_TO_JUDGE_BY)
+            while block:
+                if b"\0" in block:
+                    raise not_text
+                yield block if block.isascii() else block.decode().replace("\ufeff", "").encode()
+                last_line = len(block) - block.rfind(b"\n", 0, -1)
+                size = max(block_size, min(_FEWEST_LINES * last_line, _LARGEST_BLOCK))
+                block = _read_block(text, size, 0)
+        except UnicodeError as error:
+            raise not_text from error
+
+
+def decoded(block: bytes) -> str:
+    """With one kind of line ending."""
+    return block.decode().replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(file: Path) -> str:
+    return decoded(b"".join(read_blocks(file)))
+
+
+def _encoding(file: Path) -> str | None:
     with file.open("rb") as raw:
+        raw.seek(_ENCODING_SAMPLE_BYTES)
+        rest_of_line = raw.readline().rstrip(b"\n")
+        raw.seek(0)
         # A table has too few words to judge its language by. These options leave that out, so
         # that the first of the encodings to fit the bytes is chosen.
         match = charset_normalizer.from_bytes(
-            raw.read(_ENCODING_SAMPLE_BYTES) + raw.readline().rstrip(b"\n"),
+            raw.read(_ENCODING_SAMPLE_BYTES + len(rest_of_line)),
             cp_isolation=["utf_8", "utf_16", "cp1252"],
             steps=1,
             chunk_size=1,
             threshold=np.inf,
             preemptive_behaviour=False,
         ).best()
-    not_text = InputError(f"{file} is damaged, or is not text. Save it as 'CSV UTF-8' or xlsx.")
-    if match is None:
-        raise not_text
-    with file.open(encoding=match.encoding) as text:
-        del match  # It holds the whole sample.
-        try:
-            while block := _read_block(text, block_size):
-                if "\0" in block:
-                    raise not_text
-                yield block.replace("\ufeff", "")
-        except UnicodeDecodeError as error:
-            raise not_text from error
+    return None if match is None else match.encoding
 
 
-def _read_block(text: TextIO, size: int) -> str:
-    parts = [text.read(size)]
-    quotes = parts[0].count('"') if '"' in parts[0] else 0
-    for line in text:
+def _read_block(text: BufferedReader, size: int, lines: int) -> bytes:
+    """This many bytes and then whole lines."""
+    block = b"".join([text.read(size), *islice(text, lines + 1)])
+    # NumPy counts several times as fast as bytes.count.
+    quotes = np.count_nonzero(np.frombuffer(block, np.uint8) == ord('"')) if b'"' in block else 0
+    parts = [block]
+    # A quoted cell may span lines, and a block must not end inside one.
+    while quotes % 2 and len(parts) <= _MOST_LINES_IN_A_CELL and (line := text.readline()):
         parts.append(line)
-        size, quotes = size + len(line), quotes + line.count('"')
-        # A quoted cell may span lines, and a block must not end inside one.
-        is_closed = quotes % 2 == 0 or len(parts) > _MOST_LINES_IN_A_CELL
-        if is_closed and (len(parts) > _FEWEST_LINES or size > _LARGEST_BLOCK):
-            break
-    return "".join(parts)
+        quotes += line.count(b'"')
+    return b"".join(parts)
 
 
 def find_separator(lines: Sequence[str]) -> str:
@@ -78,16 +100,16 @@ def find_separator(lines: Sequence[str]) -> str:
 
 
 def parse_columns(
-    text: str,
+    text: bytes,
     separator: str,
     types: Sequence[pa.DataType],
     mark: str = ".",
     on_other_length: Callable[[csv.InvalidRow], str] | None = None,
 ) -> list[pa.Array]:
     """The text as columns of these types. Raises ``pyarrow.ArrowInvalid`` if it does not fit."""
-    if separator == " " and ("  " in text or "\n " in text or text.startswith(" ")):
-        text = _unpadded(text, separator)
-    data, names = text.encode() or b"\n", list(map(str, range(len(types))))
+    if separator == " " and (b"  " in text or b"\n " in text or text.startswith(b" ")):
+        text = _unpadded(text.decode(), separator).encode()
+    data, names = text or b"\n", list(map(str, range(len(types))))
     table = csv.read_csv(
         pa.py_buffer(data),
         csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
@@ -125,12 +147,15 @@ class Rows(NamedTuple):
     def row(self, index: int | np.integer) -> pa.Array:
         return self.cells[self.offsets[index] : self.offsets[index + 1]]
 
+    def columns(self, positions: Sequence[int], rows: np.ndarray) -> list[pa.Array]:
+        """For each position a cell from each of these rows, which is empty where one is short."""
+        places = np.add.outer(np.array(positions, int), self.offsets[rows])
+        is_beyond = places >= self.offsets[rows + 1]
+        cells = self.cells.take(pa.array(places.ravel(), mask=is_beyond.ravel())).fill_null("")
+        return [cells.slice(n * len(rows), len(rows)) for n in range(len(positions))]
+
     def column(self, position: int, rows: np.ndarray) -> pa.Array:
-        """One cell from each of these rows, which is empty where the row is too short."""
-        places = self.offsets[rows] + position
-        return self.cells.take(pa.array(places, mask=places >= self.offsets[rows + 1])).fill_null(
-            ""
-        )
+        return self.columns([position], rows)[0]
 
     def count_true(self, which: pa.Array) -> np.ndarray:
         """How many cells of each row are true in ``which``."""
@@ -154,7 +179,7 @@ def split_rows(text: str, separator: str, source: str) -> Rows:
             )
         try:
             return pa.concat_arrays(
-                parse_columns(lines, separator, [TEXT] * length, ".", set_aside)
+                parse_columns(lines.encode(), separator, [TEXT] * length, ".", set_aside)
             )
         except pa.ArrowInvalid as error:
             raise InputError(f"{source} is not a readable table. Check its quotes.") from error

@@ -34,7 +34,7 @@ def test_short_files_keep_their_few_special_characters(tmp_path_factory, encodin
 def test_the_encoding_is_not_judged_by_half_a_character(tmp_path, monkeypatch, encoding, size):
     monkeypatch.setattr(text, "_ENCODING_SAMPLE_BYTES", size)
     (tmp_path / "a").write_text(content := "x" + "岩石µ" * 20 + "\nμ\n", encoding)
-    assert list(text.read_text(tmp_path / "a")) == [content]
+    assert text.read_text(tmp_path / "a") == content
 
 
 @given(st.lists(st.lists(st.text('a ,;"\n', max_size=4), min_size=1, max_size=5), min_size=1))
@@ -49,9 +49,10 @@ def test_rows_of_any_lengths_come_back_as_the_csv_module_wrote_them(cells):
 def read_in_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "_BLOCK_SIZE", 100)
     monkeypatch.setattr(text, "_FEWEST_LINES", 4)
+    monkeypatch.setattr(text, "_LINES_TO_JUDGE_BY", 4)
 
     def read(content):
-        (tmp_path / "a.csv").write_text(content)
+        (tmp_path / "a.csv").write_bytes(content.encode())
         return read_table(tmp_path / "a.csv")
 
     return read
@@ -70,8 +71,11 @@ def read_in_blocks(tmp_path, monkeypatch):
         CLEAN.replace("\n030", "\n\n,,,,,\n# after lunch\n030") + "\nChecked\n",
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\n030,", '\n "030",'),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n030", f"\n\ufeff{HEADER}\n030"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_file_read_in_blocks_is_read_whole(read_in_blocks, content):
     table = read_in_blocks(content)

@@ -33,7 +33,7 @@ def read_columns(source: Path | pd.DataFrame) -> Sheet:
     if ending in _NETCDF:
         return _read_netcdf(file)
     if ending not in (*PARQUET, *WORKBOOKS):
-        lines = [line for line in "".join(read_text(file)).split("\n") if line.strip()]
+        lines = [line for line in read_text(file).split("\n") if line.strip()]
         top = next((line for line in lines if not line.startswith("\\")), "")
         if top.startswith("# %ECSV"):
             return _read_with_astropy(lines, "ascii.ecsv", file)
