@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from retrieval.axes import Axis, resample
+from retrieval.axes import Axis, resample, unmeasured_channels
 from retrieval.calibration.intervals import in_dex
 from retrieval.calibration.standards import Standards
 from retrieval.support.reasons import Code, Reason
@@ -16,8 +16,6 @@ _FALSE_ALARMS = 0.015
 _SAMPLES_IN_TAIL = 6
 # What lies past the labels of an interval, up to its half-width, is added this many times more.
 _STRETCH = 2
-# A channel is lacking if the spectra have none within this fraction of its width.
-_LACKING = 0.6
 
 
 class Flag(Code):
@@ -92,13 +90,11 @@ def interpolation_errors(
     estimate: Callable[[np.ndarray], np.ndarray], examples: np.ndarray, own: Axis, given: Axis
 ) -> np.ndarray:
     """(targets,) the rms change in the examples' estimates if they had only the given channels."""
-    given = given.in_unit(own.unit)
-    after = np.searchsorted(given.centres, own.centres).clip(1, len(given) - 1)
-    gaps = np.abs(given.centres[[after - 1, after]] - own.centres).min(0)
-    if not (lacking := gaps > _LACKING * own.widths() + 1e-9 * np.ptp(own.centres)).any():
+    if not (lacking := unmeasured_channels(given, own)).any():
         return np.zeros(1)
     from scipy.interpolate import CubicSpline
 
+    given = given.in_unit(own.unit)
     coarse = CubicSpline(own.centres, examples, axis=1)(given.centres.clip(*own.centres[[0, -1]]))
     degraded = np.where(lacking, resample(coarse, given, own), examples)
     return np.sqrt(((estimate(degraded) - estimate(examples)) ** 2).mean(0))

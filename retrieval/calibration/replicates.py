@@ -108,6 +108,10 @@ def _given(table: Table, group: str | ArrayLike) -> Iterator[tuple[str, np.ndarr
 def _found_identifiers(table: Table, targets: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
     """Each column, or the start of its names, that marks replicates and no mere category."""
     labels = table.labels(targets)
+    if table.label_key:
+        # Spectra that were given one row of a file of labels share that assay's error.
+        key = np.column_stack([keys(table.columns[name]) for name in table.label_key])
+        yield "the rows of the file of labels", _classes(key, (key != "").any(1))
     for name, column in identifying_columns(table, targets).items():
         name, found = str(name), []
         for cuts, classes in enumerate(map(_name_classes, stems(keys(column)))):

@@ -38,8 +38,6 @@ def predict(
     widths: options.Widths = None,
 ) -> None:
     """Predict labels, with intervals, and flag unfamiliar spectra."""
-    import pandas as pd
-
     from retrieval.axes import matching_channels
     from retrieval.calibration.model import load
     from retrieval.calibration.replicates import group_unknowns
@@ -49,6 +47,7 @@ def predict(
     from retrieval.support import outputs
     from retrieval.tables import Table, read_table, write_csv
     from retrieval.tables.formats import file_of
+    from retrieval.tables.merging import stack_columns
 
     outputs.check_output(out, outputs.PREDICTIONS, model, correction, *map(file_of, spectra))
     if divide and correction is None:
@@ -89,7 +88,7 @@ def predict(
             notes.append(f"Resampled {table.axis} to the model's {fitted.axis}.")
     if len(results) > 1:
         results = [part.assign(file=str(path)) for part, path in zip(results, spectra, strict=True)]
-    write_csv(result := pd.concat(results), out)
+    write_csv(result := stack_columns(results), out)
     for note in dict.fromkeys(notes):
         echo(note)
     echo(f"Wrote {out}: {len(result)} predictions with {100 * level:g}% intervals.")
