@@ -64,6 +64,8 @@ def robust_residuals(distances: list[np.ndarray], labels: np.ndarray, limit: flo
     labels = labels - centre
     # The kernel is chosen on labels in which the most doubtful are replaced by their predictions.
     mended = np.clip(labels, *np.sort(labels, 0)[[doubted, -1 - doubted]])
+    # The rounding error of an absurd label would swamp the others.
+    labels = np.where(mended.any(0), labels.clip(*np.outer([-1e6, 1e6], np.ptp(mended, 0))), labels)
     predicted, deviation = np.empty_like(labels), np.empty_like(labels)
     for _ in range(_ROUNDS):
         errors = np.array([np.abs(kernel.left_out(mended)).mean(1) for kernel in kernels])

@@ -1,6 +1,6 @@
 """Finding the standards whose labels or spectra are wrong, so that they do no harm."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from retrieval.calibration.standards import Standards
 from retrieval.calibration.strays import stray_excess
 from retrieval.calibration.suspects import Fault, Suspect, suspect_notes
 from retrieval.preprocessing.schemes import find_scheme
-from retrieval.regressors.base import label_patterns
+from retrieval.regressors.base import label_patterns, sample_rows
 from retrieval.regressors.pls import PLS
 from retrieval.support.reasons import Reason
 
@@ -20,6 +20,7 @@ _LIMIT = 6.0
 # Fewer will do if moving the decimal point brings the label within the second number of them,
 # and within a factor of two of its prediction.
 _LIMIT_IF_SLIPPED, _MENDED = 4.0, 2.5
+_LIMIT_FOR_OTHER_LABELS = 3.0
 _SLIPS = np.array([0.001, 0.01, 0.1, 10, 100, 1000])
 # An error below this fraction of the labels' spread is harmless, however precise the others are.
 _HARMLESS = 0.1
@@ -30,22 +31,24 @@ _MOST_ROWS_TO_VOUCH = 1000
 
 
 def screen(standards: Standards) -> Standards:
-    """The same rows, with the suspects named and their labels blank.
+    """The same rows, with the suspects named and their doubtful labels blank.
 
     Simulated transits are exact, and are not screened. Nor are the rows that the user keeps.
     """
     if standards.opacities or standards.rows["kept"].all():
         return standards
+    standards = _without_codes(standards)
     samples = standards.samples()
     faults = dict(_strays(standards, samples))
+    blank = np.zeros(standards.labels.shape, bool)
+    blank[list(faults)] = True
     rows = np.setdiff1d(np.arange(len(standards)), list(faults))
-    for row, reason in _wrong_labels(standards.subset(rows), samples[rows]):
-        faults.setdefault(rows[row], reason)
-    named = [row for row in sorted(faults) if not standards.rows["kept"].iloc[row]]
-    labels = standards.labels.copy()
-    labels[named] = np.nan
-    suspects = (*standards.suspects, *(standards.suspect(row, faults[row]) for row in named))
-    return replace(standards, labels=labels, suspects=suspects)
+    for row, reason, targets in _wrong_labels(standards.subset(rows), samples[rows]):
+        faults[rows[row]], blank[rows[row]] = reason, targets
+    blank[standards.rows["kept"].to_numpy()] = False
+    found = (standards.suspect(row, faults[row]) for row in sorted(faults) if blank[row].any())
+    labels = np.where(blank, np.nan, standards.labels)
+    return replace(standards, labels=labels, suspects=(*standards.suspects, *found))
 
 
 def screen_splits(standards: Standards, training: np.ndarray) -> tuple[np.ndarray, list[str]]:
@@ -61,8 +64,9 @@ def screen_splits(standards: Standards, training: np.ndarray) -> tuple[np.ndarra
     trusted = training.copy()
     suspects: dict[str, Suspect] = {}
     for rows in trusted:
-        blanked = screen(standards.subset(rows))
-        rows[rows.copy()] = ~np.isnan(blanked.labels).all(1)
+        given = standards.subset(rows)
+        blanked = screen(given)
+        rows[rows.copy()] = (np.isnan(blanked.labels) == np.isnan(given.labels)).all(1)
         suspects |= {suspect.place: suspect for suspect in blanked.suspects}
     notes = suspect_notes(list(suspects.values()))
     if (trusted != training).any():
@@ -71,6 +75,37 @@ def screen_splits(standards: Standards, training: np.ndarray) -> tuple[np.ndarra
             "where they are test rows. Correct them, or leave them out with --drop."
         )
     return trusted, notes
+
+
+def _without_codes(standards: Standards) -> Standards:
+    """Blank a value such as 0 or -1 that several rows share, if it stands for "not measured".
+
+    It lies far from all the other labels, and unlike a true blank's, its spectra do not. Such rows
+    would vouch for each other in the search for wrong labels.
+    """
+    labels, suspects = standards.labels.copy(), list(standards.suspects)
+    for name, column in zip(standards.targets, labels.T, strict=True):
+        for value in (np.nanmin(column), np.nanmax(column)):
+            coded, others = column == value, (column != value) & ~np.isnan(column)
+            if not 1 < coded.sum() < others.sum() or len(set(column[others])) < _FEWEST_SAMPLES:
+                continue
+            low, high = column[others].min(), column[others].max()
+            gap = value - np.clip(value, low, high)
+            if abs(gap) < high - low and not (value < 0 <= low and value % 1 == 0):
+                continue
+            seen = _linear_model(standards.subset(others), column[others])(standards.spectra[coded])
+            if np.median((value - seen) / gap) > 0.75:
+                rows = np.flatnonzero(coded & ~standards.rows["kept"].to_numpy())
+                reason = Fault.SENTINEL(target=name, label=float(value))
+                suspects += [standards.suspect(row, reason) for row in rows]
+                column[rows] = np.nan
+    return replace(standards, labels=labels, suspects=tuple(suspects))
+
+
+def _linear_model(standards: Standards, labels: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    rows = sample_rows(labels.reshape(len(labels), -1), _MOST_ROWS_TO_VOUCH)
+    model = PLS(max_components=10)
+    return model.fit(standards.spectra[rows], labels[rows], standards.groups[rows]).predict
 
 
 def _strictness(samples: np.ndarray) -> float:
@@ -97,26 +132,27 @@ def _are_rare(standards: Standards, far: np.ndarray) -> np.ndarray:
 
     Such a sample has an extreme label, and a linear model of the others sees that in its spectrum.
     """
-    step = -(-len(standards) // _MOST_ROWS_TO_VOUCH)
-    others = standards.subset(np.flatnonzero(~far)[::step])
-    if np.isnan(others.labels).all(0).any():
-        others = standards.subset(~far)
+    others = standards.subset(~far)
     low, centre, high = np.nanquantile(others.labels, [0.03, 0.5, 0.97], axis=0, method="nearest")
     # A wrong label among the others must not spoil the model.
     tamed = others.labels.clip(2 * low - high, 2 * high - low)
-    model = PLS(max_components=10).fit(others.spectra, tamed, others.groups)
-    labels, predicted = standards.labels[far], model.predict(standards.spectra[far])
+    labels, predicted = standards.labels[far], _linear_model(others, tamed)(standards.spectra[far])
     error, reach = np.abs(predicted - labels), np.abs(labels - centre)
     confirmed = ((labels <= low) | (labels >= high)) & (error < 0.5 * reach)
     # A spectrum of another shape may upset the model, but a stray upsets it far more.
     contradicted = error > np.maximum(reach, high - low)
     # Only a blank can have no spectrum at all.
-    contradicted |= (np.ptp(standards.spectra[far], axis=1) == 0)[:, None] & (labels > low)
-    return np.asarray(confirmed.any(1) & ~contradicted.any(1))
+    is_dead = (np.ptp(standards.spectra[far], axis=1) == 0) & (labels > low).any(1)
+    return np.asarray((confirmed.sum(1) > contradicted.sum(1)) & ~is_dead)
 
 
-def _wrong_labels(standards: Standards, samples: np.ndarray) -> Iterator[tuple[int, Reason]]:
-    """Rows and their faults. Replicates are judged as one sample, by their mean spectrum."""
+def _wrong_labels(
+    standards: Standards, samples: np.ndarray
+) -> Iterator[tuple[int, Reason, np.ndarray]]:
+    """Rows, the worst fault of each, and booleans for the labels that it loses.
+
+    Replicates are judged as one sample, by their mean spectrum.
+    """
     conversion, strictness = standards.conversion(find_scheme(None)), _strictness(samples)
     _, first, samples = np.unique(samples, return_index=True, return_inverse=True)
     spectra = pd.DataFrame(standards.spectra).groupby(samples).mean().to_numpy()
@@ -129,7 +165,8 @@ def _wrong_labels(standards: Standards, samples: np.ndarray) -> Iterator[tuple[i
     low, high = np.nanquantile(predicted, [0.1, 0.9], axis=0)
     outward = np.where(learned > predicted, predicted > high, predicted < low)
     limits = _LIMIT * strictness * np.where(outward, 2, 1)
-    for sample, target in zip(*np.nonzero(doubtful), strict=True):
+    faults: dict[int, Reason] = {}
+    for sample, target in sorted(np.argwhere(doubtful), key=lambda cell: deviations[*cell]):
         cell, name = (sample, target), standards.targets[target]
         label = float(labels[cell])
         guess = float(conversion.inverse(predicted[[sample]])[0, target])
@@ -137,12 +174,14 @@ def _wrong_labels(standards: Standards, samples: np.ndarray) -> Iterator[tuple[i
         slips = _SLIPS[(label * _SLIPS / 2 < guess) != (label * _SLIPS * 2 < guess)]
         misfits = np.abs(conversion(np.outer(slips, labels[sample]))[:, target] - predicted[cell])
         if (misfits < _MENDED * deviation[cell]).any():
-            reason = Fault.SLIPPED_DECIMAL(**values, mended=float(label * slips[0]))
+            faults[sample] = Fault.SLIPPED_DECIMAL(**values, mended=float(label * slips[0]))
         elif deviations[cell] > limits[cell]:
-            reason = Fault.WRONG_LABEL(**values, deviations=float(deviations[cell]))
-        else:
-            continue
-        yield from ((int(row), reason) for row in np.flatnonzero(samples == sample))
+            faults[sample] = Fault.WRONG_LABEL(**values, deviations=float(deviations[cell]))
+    for sample, reason in faults.items():
+        # One label that is off is a slip, but several suggest that the spectrum is another's.
+        off = deviations[sample] > _LIMIT_FOR_OTHER_LABELS
+        lost = off if off.sum() == 1 else np.ones_like(off)
+        yield from ((int(row), reason, lost) for row in np.flatnonzero(samples == sample))
 
 
 def _batched_residuals(spectra: np.ndarray, labels: np.ndarray, limit: float) -> np.ndarray:

@@ -10,8 +10,8 @@ _FOLDS = 5
 _VALUES_PER_BLOCK = 2**22
 # A stray's shape is this many times as far off as the 90th percentile of the others.
 _SHAPE_LIMIT = 8.0
-# Its log brightness or its offset is off by this many times their 90th percentile, plus log 2.
-_LEVEL_LIMIT = 3.0
+# Its log brightness or its offset is off by this many times their 90th percentile, plus a margin.
+_LEVEL_LIMIT, _LEVEL_MARGIN = 4.0, np.log(1.3)
 
 
 def stray_excess(spectra: np.ndarray, samples: np.ndarray) -> np.ndarray:
@@ -35,7 +35,7 @@ def stray_excess(spectra: np.ndarray, samples: np.ndarray) -> np.ndarray:
     core |= (subspace.distances(shapes) <= limits).all(1)
     limits, subspace = _yardstick(shapes[core])
     centre = np.median(levels, 0)
-    level_limits = _LEVEL_LIMIT * usual(np.abs(levels - centre)[core]) + np.log(2)
+    level_limits = _LEVEL_LIMIT * usual(np.abs(levels - centre)[core]) + _LEVEL_MARGIN
     # Where brightness varies widely, only the raw spectra show one that does not suit its shape.
     brightness = np.exp(centre[0])
     core &= levels[:, 0] <= np.sort(levels[:, 0])[-1 - doubted]

@@ -15,7 +15,7 @@ _CODES = np.array([*(-code for code in _NINES), -999.25, *(code for code in _NIN
 class Fault(Code):
     SENTINEL = "{target} is {label:g}, a code for a missing value"
     WRONG_LABEL = (
-        "{target} is {label:g}, but its spectrum says {predicted:.4g} ({deviations:.0f} standard "
+        "{target} is {label:g}, but its spectrum says {predicted:.4g} ({deviations:.3g} standard "
         "deviations off)"
     )
     SLIPPED_DECIMAL = (

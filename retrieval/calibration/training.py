@@ -120,7 +120,7 @@ def train(
     pipelines, unfloored = run(template, plan, f"Training {name}")
     held_out, logged = np.maximum(unfloored, standards.floor()), pipelines[0].targets.logged
     scores, predictions, probe = _scores(blanked, unfloored), [unfloored[trusted]], None
-    if not trusted.all():
+    if len(blanked.suspects) > len(given.suspects):
         scores["rmse_with_suspects"] = _tested_errors(given, held_out)["rmse"]
     if name != "pls":
         (probe, *_), baseline = run(

@@ -93,8 +93,12 @@ def unnamed_replicates(spectra: np.ndarray, classes: np.ndarray, strict: bool) -
     has_twins = np.mean(own < other) > 0.6
     if is_telling and has_twins:
         radius = max(radius, _MUCH_CLOSER * np.median(own))
+    usual = np.median(counts[classes[tied]])
     for number, rows in pd.Series(classes).groupby(classes).indices.items():
-        if small[number] or (is_telling and has_twins and 1 < len(rows) <= _LARGEST_CLASS):
+        if is_telling and has_twins and 1 < len(rows) <= usual:
+            # Parting one noisy sample's scans would do more harm than joining two samples.
+            links.append(np.array([rows[:-1], rows[1:]]))
+        elif small[number] or (is_telling and has_twins and 1 < len(rows) <= _LARGEST_CLASS):
             near = squared_distances(views[best][rows], views[best][rows]) <= radius**2
             # Blanks may be so alike that all are near, which says nothing of which are replicates.
             near &= (near.sum(1) <= 2 * counts[small].max())[:, None]

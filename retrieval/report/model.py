@@ -47,8 +47,8 @@ def suspects_section(model: Model) -> list[Section]:
         return []
     rows = [(suspect.place, suspect.name, str(suspect.reason)) for suspect in model.suspects]
     text = (
-        "The model, its intervals and its flags were made without these. A code for a missing "
-        "value counts as a blank label, and any other suspect loses its whole row."
+        "The model, its intervals and its flags were made without these. A row keeps its other "
+        "labels if they all suit its spectrum."
     )
     return [
         Section(

@@ -82,6 +82,28 @@ def test_nines_are_a_code_only_far_from_the_other_labels(labels, expected):
     assert sentinels(np.array(labels, float)).tolist() == list(map(bool, expected))
 
 
+def test_a_row_keeps_its_other_labels_unless_they_are_off_too():
+    table = mixtures()
+    fat = table.columns["fat"].to_numpy()
+    slipped, lean = fat.copy(), 100 - fat
+    slipped[[3, 7]], lean[7] = fat[[3, 7]] + 8, lean[7] - 8
+    model = train(with_columns(table, fat=slipped, lean=lean), "fat,lean")
+    assert [suspect.name for suspect in model.suspects] == ["s3", "s7"]
+    assert model.errors["rows"].tolist() == [58, 59]
+
+
+@pytest.mark.parametrize("code", [0, -1, 100])
+def test_any_shared_value_that_the_spectra_deny_is_a_code(code):
+    table = mixtures(low=20, high=25)
+    fat = table.columns["fat"].to_numpy().copy()
+    fat[:9] = code
+    suspects = train(with_columns(table, fat=fat)).suspects
+    assert [(s.name, s.reason.code) for s in suspects] == [
+        (f"s{n}", Fault.SENTINEL) for n in range(9)
+    ]
+    assert not train(mixtures(fat=fat)).suspects
+
+
 def test_a_code_in_many_rows_blanks_only_its_own_label():
     table = with_columns(TABLE, lean=np.where(np.arange(60) < 20, -999, 100 - FAT))
     model = train(table, "fat,lean")
