@@ -159,14 +159,6 @@ def unmeasured_channels(source: Axis, target: Axis) -> np.ndarray:
     return np.abs(nearest - target.centres) > reach
 
 
-def interpolate_over(spectra: np.ndarray, axis: Axis, channels: np.ndarray) -> np.ndarray:
-    """(rows, channels) spectra as they would be had these channels been lost and interpolated."""
-    from scipy.interpolate import CubicSpline
-
-    spline = CubicSpline(axis.centres[~channels], spectra[:, ~channels], axis=1)
-    return np.where(channels[None], spline(axis.centres), spectra)
-
-
 def resample(spectra: np.ndarray, source: Axis, target: Axis) -> np.ndarray:
     """Move (rows, channels) spectra to an axis that theirs covers, by a cubic spline.
 

@@ -178,6 +178,8 @@ def numeric_sheet(
     is_whole &= filled >= np.median(filled[is_data])
     is_whole |= numbers >= min(np.median(numbers[is_data]), 3)
     first, last = np.flatnonzero(is_data & is_whole)[0], np.flatnonzero(is_data)[-1]
+    if first > 1 and numbers[first - 1] >= 2 and is_header(rows.row(first - 2).to_pylist()):
+        first -= 1  # The first row has a slip in it.
     # Between those, two numbers make a row of data with a slip in it, which must be reported.
     body = first + np.flatnonzero((is_data | (numbers >= 2))[first : last + 1])
     for index in body[(rows.lengths[body] < width) & (numbers[body] > 1)]:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retrieval import InputError
-from retrieval.axes import Axis, Bins, interpolate_over, resample, unmeasured_channels
+from retrieval.axes import Axis, Bins, resample, unmeasured_channels
 
 MODEL = Axis(np.linspace(400, 800, 201), "nm")
 
@@ -49,12 +49,6 @@ def test_rounded_and_surplus_channels_are_picked_unchanged():
 def test_channels_that_were_not_measured_are_told_from_a_shifted_grid(source, expected):
     found = unmeasured_channels(Axis(source / 1000, "µm"), MODEL)
     np.testing.assert_array_equal(MODEL.centres[found], expected)
-
-
-def test_a_lost_channel_is_interpolated_as_resampling_would():
-    spectra, lost = np.random.default_rng(0).normal(size=(2, 201)), np.arange(201) == 50
-    expected = resample(spectra[:, ~lost], MODEL[~lost], MODEL)
-    np.testing.assert_allclose(interpolate_over(spectra, MODEL, lost), expected, atol=1e-6)
 
 
 def test_gaps_that_both_axes_have_are_allowed():

@@ -43,10 +43,14 @@ def test_train_and_predict_agree_with_python(run, pls, rocks):
 
 
 def test_several_tables_are_predicted_in_turn(run, pls, rocks):
-    retrieval.write_table(rocks.take([5, 3]), "two.parquet")
+    two = rocks.take([5, 3])
+    retrieval.write_table(
+        replace(two, columns=two.columns.rename(columns=str.upper)), "two.parquet"
+    )
     run("predict pls.model two.parquet rocks.csv --out p.csv")
     result = pd.read_csv("p.csv")
     assert result["file"].tolist() == ["two.parquet"] * 2 + ["rocks.csv"] * 200
+    assert result["SAMPLE"].notna().all()
     assert result["CaO"][:2].tolist() == pytest.approx(pls.predict(rocks)["CaO"][[5, 3]].tolist())
 
 

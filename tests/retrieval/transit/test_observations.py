@@ -171,6 +171,12 @@ def test_photometric_bands_need_their_widths(read):
     np.testing.assert_allclose(ariel.width, ARIEL.widths)
 
 
+def test_a_slip_in_the_first_row_is_reported(read):
+    content = csv("wavelength,depth,error", W, D, E).replace("error\n", "error\nabout ")
+    with pytest.raises(InputError, match="row 2, column 'wavelength': 'about 1"):
+        read(content)
+
+
 def test_a_hash_within_a_cell_is_no_comment(read):
     rows = [f"{w},{d},1e-4,visit #{1 + (w > 3)} # checked" for w, d in zip(W, D, strict=True)]
     found = read("\n".join(["wave,depth,err,instrument", "# 9,9,9,x", *rows]))
