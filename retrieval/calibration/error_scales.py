@@ -8,8 +8,8 @@ from retrieval.calibration.error_curves import quantile_bins
 
 FLAT = np.array([[0.0], [1.0]])
 # A trend is (1 - w) + w x^p, where x is the height above the lowest prediction, over its mean.
-_WEIGHTS = (0.2, 0.4, 0.6, 0.75, 0.85, 0.93)
-_POWERS = (0.5, 0.75, 1.0)
+_WEIGHTS = (0.1, 0.2, 0.3, 0.45, 0.6, 0.75, 0.85, 0.93)
+_POWERS = (0.5, 1.0, 1.25)
 _LABELS_PER_KNOT = 60
 _LABELS_FOR_HALF_TRUST = 25
 _MOST_KNOTS = 20

@@ -1,6 +1,6 @@
 """Whether a spectrum is like those that a model was trained on."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,14 +9,16 @@ import numpy as np
 from fdiv.splits import grouped_folds
 from retrieval.calibration.intervals import conformal_quantiles
 from retrieval.preprocessing.normalising import normalise
-from retrieval.preprocessing.steps import Chain, Step
 from retrieval.regressors.folds import out_of_fold
+
+Transform = Callable[[np.ndarray], np.ndarray]
 
 _FALSE_ALARMS = 0.02
 _EXPLAINED_VARIANCE = 0.9999
 _MOST_COMPONENTS = 50
 _MOST_ROWS = 5000
 _FOLDS = 5
+_ROWS_TO_TRY = 8
 _MARGIN = 1.5
 _RAW_MARGIN = 2.0
 # Limits are at most this many times the 95th percentile, so one odd standard cannot lift them.
@@ -91,7 +93,7 @@ class Familiarity:
 
     @classmethod
     def fit(
-        cls, spectra: np.ndarray, groups: np.ndarray, transforms: Iterable[Chain], seed: int
+        cls, spectra: np.ndarray, groups: np.ndarray, transforms: Sequence[Transform], seed: int
     ) -> Self:
         """Brightness and offset count only if one of the model's ``transforms`` keeps them."""
         rows = np.random.default_rng(seed).permutation(len(spectra))[:_MOST_ROWS]
@@ -105,8 +107,11 @@ class Familiarity:
         bound = np.clip(bound, 1, _MOST_TIMES_USUAL * max(np.quantile(worst, 0.95), 1))
 
         # Brightness and offset vary with how a sample was presented, so only a gross change counts.
-        first = [chain.steps[0] if chain.steps else Step() for chain in transforms]
-        ignored = [all(s.ignores_gain for s in first), all(s.ignores_offset for s in first)]
+        few = spectra[rows[:_ROWS_TO_TRY]]
+        ignored = [
+            all(_are_alike(transform(few), transform(changed)) for transform in transforms)
+            for changed in (2 * few, few + few.std())
+        ]
         centre, raw = np.median(levels, 0), None
         gross = _MARGIN * _extremes(np.abs(levels - centre))
         limits = [np.where(ignored, np.inf, gross), usual(distances) * bound]
@@ -134,6 +139,10 @@ class Familiarity:
         # A foreign shape is far from the raw spectra too, which then says nothing of brightness.
         times[(times[:, 2:4] > 1).any(1), 4:] = 0
         return np.column_stack([times[:, 2:4], np.delete(times, [2, 3], axis=1).max(1)])
+
+
+def _are_alike(features: np.ndarray, others: np.ndarray) -> bool:
+    return bool(np.abs(features - others).max() <= _ROUNDING * np.ptp(features, axis=0).max())
 
 
 def _extremes(distances: np.ndarray) -> np.ndarray:

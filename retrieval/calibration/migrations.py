@@ -7,7 +7,7 @@ import numpy as np
 from retrieval.calibration.error_scales import FLAT
 from retrieval.preprocessing.filters import Derivative, SquareRoot
 from retrieval.preprocessing.scaling import UnitVariance
-from retrieval.preprocessing.schemes import SCHEMES
+from retrieval.preprocessing.schemes import RAW, SCHEMES
 from retrieval.support.checkpoints import Document
 
 
@@ -29,6 +29,7 @@ def migrate(document: Document, version: int) -> None:
             "examples": None,
             "standards": None,
             "suspects": [],
+            "ranges": RAW.document(),
         }
         document["intervals"]["scatter"] = np.zeros(len(document["targets"]))
         # The brightness and the offset were the first two entries of the subspace's centre.

@@ -22,8 +22,11 @@ from retrieval.calibration.scores import (
     limit_column,
     result_columns,
 )
+from retrieval.calibration.standards import used_axis
 from retrieval.calibration.suspects import Suspect
 from retrieval.instruments import Instrument, is_oxide
+from retrieval.preprocessing.schemes import RAW
+from retrieval.preprocessing.steps import Chain
 from retrieval.preprocessing.targets import is_abundance
 from retrieval.regressors import REGRESSORS
 from retrieval.support.errors import InputError
@@ -60,6 +63,7 @@ class Model:
         reach: what tells a prediction beyond the standards.
         probe: the linear model that it asks too, unless the model is one itself.
         examples: a few prepared training spectra, to try other axes on.
+        ranges: the steps that choose among the channels. New spectra need only those.
     """
 
     name: str
@@ -78,11 +82,12 @@ class Model:
     reach: Reach | None = None
     probe: Pipeline | None = None
     examples: np.ndarray | None = None
+    ranges: Chain = RAW
 
     @property
     def used_axis(self) -> Axis:
-        """The channels that are not masked."""
-        return self.instrument.axis_after(self.axis) if self.instrument else self.axis
+        """The channels that are chosen and not masked."""
+        return used_axis(self.axis, self.ranges, self.instrument)
 
     @property
     def detection_limits(self) -> dict[str, float]:
@@ -244,6 +249,7 @@ class Model:
             "standards": None if self.standards is None else _arrays(self.standards),
             "reach": self.reach and asdict(self.reach),
             "probe": self.probe and self.probe.document(),
+            "ranges": self.ranges.document(),
         }
         write_document(vars(self) | parts, path)
 
@@ -256,7 +262,8 @@ class Model:
         migrate(document, version)
         axis = Axis(**document["axis"])
         instrument = document["instrument"] and Instrument(**document["instrument"])
-        used = instrument.axis_after(axis) if instrument else axis
+        ranges = Chain.restore(document["ranges"])
+        used = used_axis(axis, ranges, instrument)
         model = cls(
             name,
             tuple(document["targets"]),
@@ -274,9 +281,13 @@ class Model:
             document["reach"] and Reach(**document["reach"]),
             document["probe"] and Pipeline.restore(document["probe"], REGRESSORS["pls"], used),
             document["examples"],
+            ranges,
         )
         # Parts that do not fit together fail here, and not on the user's spectra.
-        model.predict(np.arange(len(model.axis)), level=0.5)
+        try:
+            model.predict(np.arange(len(model.axis)), level=0.5)
+        except InputError as error:
+            raise ValueError(error) from error
         return model
 
 

@@ -37,7 +37,10 @@ class Pipeline:
         return cls(chain, targets, regressor, axis)
 
     def __call__(self, spectra: np.ndarray) -> np.ndarray:
-        return self.targets.inverse(self.regressor.predict(self.spectra(spectra, self.axis)))
+        return self.targets.inverse(self.regressor.predict(self.features(spectra)))
+
+    def features(self, spectra: np.ndarray) -> np.ndarray:
+        return self.spectra(spectra, self.axis)
 
     def document(self) -> dict[str, Any]:
         return {

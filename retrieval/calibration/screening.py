@@ -97,7 +97,7 @@ def _without_codes(standards: Standards) -> Standards:
             if np.median((value - seen) / gap) > 0.75:
                 rows = np.flatnonzero(coded & ~standards.rows["kept"].to_numpy())
                 reason = Fault.SENTINEL(target=name, label=float(value))
-                suspects += [standards.suspect(row, reason) for row in rows]
+                suspects += [standards.suspect(int(row), reason) for row in rows]
                 column[rows] = np.nan
     return replace(standards, labels=labels, suspects=tuple(suspects))
 

@@ -22,7 +22,8 @@ from retrieval.calibration.scores import (
 )
 from retrieval.calibration.suspects import Fault, Suspect, sentinels
 from retrieval.instruments import Instrument, find_instrument, is_oxide
-from retrieval.preprocessing.schemes import Scheme
+from retrieval.preprocessing.schemes import RAW, Scheme
+from retrieval.preprocessing.steps import Chain
 from retrieval.preprocessing.targets import TargetConversion, is_abundance
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
@@ -50,6 +51,7 @@ class Standards:
         rows: each one's ``place`` in the table, its sample's ``name``, its spectrum's ``hash``, and
             whether the user said that it must be ``kept``.
         suspects: the labels and rows that have been left out so far.
+        ranges: the steps that chose among the table's channels, before all else.
     """
 
     targets: tuple[str, ...]
@@ -63,6 +65,7 @@ class Standards:
     opacities: tuple[str, ...]
     rows: pd.DataFrame
     suspects: tuple[Suspect, ...] = ()
+    ranges: Chain = RAW
 
     @classmethod
     def read(
@@ -75,6 +78,7 @@ class Standards:
         instrument: str | Instrument,
         keep: str | Sequence[str] = (),
         drop: str | Sequence[str] = (),
+        ranges: Chain = RAW,
     ) -> Self:
         """The arguments are those of :func:`retrieval.train`."""
         table = read_table(table, labels, targets=split_names(targets))
@@ -97,8 +101,10 @@ class Standards:
             _check_labels(table, name, column, name in logged, grouping)
         labelled = ~np.isnan(values).all(1)
         spectra, groups = table.spectra[labelled], grouping.groups[labelled]
-        if (found := find_instrument(instrument, spectra, table.axis)) is not None:
-            spectra = found(spectra, table.axis)
+        found = find_instrument(instrument, spectra, table.axis)
+        spectra = ranges(spectra, table.axis)
+        if found is not None:
+            spectra = found(spectra, ranges.axis_after(table.axis))
         if (spectra == spectra[0]).all():
             raise InputError(
                 f"All the spectra of {table.source} are the same: nothing can be learned."
@@ -111,6 +117,7 @@ class Standards:
             *table.notes,
             *([f"Dropped, as asked: {listing(rows['place'][dropped])}"] if dropped.any() else []),
             *(f"Opacities: {text}" for text in opacities),
+            *([f"Channels: {ranges}"] if ranges.steps else []),
             *([f"Instrument: {found}"] if found else []),
             f"Replicates: {grouping._replace(groups=groups)}",
         )
@@ -125,6 +132,7 @@ class Standards:
             opacities,
             rows[labelled],
             tuple(suspects),
+            ranges,
         )
 
     def __len__(self) -> int:
@@ -186,11 +194,17 @@ class Standards:
     @property
     def used_axis(self) -> Axis:
         """The channels of ``spectra``."""
-        return self.instrument.axis_after(self.axis) if self.instrument else self.axis
+        return used_axis(self.axis, self.ranges, self.instrument)
 
     def fewest_groups(self) -> int:
         """How many independent samples the rarest target is known for."""
         return min(len(np.unique(self.groups[known])) for known in ~np.isnan(self.labels.T))
+
+
+def used_axis(axis: Axis, ranges: Chain, instrument: Instrument | None) -> Axis:
+    """The channels that are chosen and not masked."""
+    axis = ranges.axis_after(axis)
+    return instrument.axis_after(axis) if instrument else axis
 
 
 def spectrum_hashes(table: Table) -> np.ndarray:

@@ -25,7 +25,7 @@ from retrieval.calibration.suspects import suspect_notes
 from retrieval.instruments import Instrument
 from retrieval.preprocessing.schemes import Scheme, find_scheme
 from retrieval.preprocessing.steps import Chain, Step
-from retrieval.regressors import model_name, regressor
+from retrieval.regressors import model_name
 from retrieval.regressors.base import Regressor, overall
 from retrieval.regressors.folds import out_of_fold
 from retrieval.regressors.settings import checked_settings, suited
@@ -82,7 +82,7 @@ def train(
 
     All but the screening, the choice of transform included, is redone within each fold, so the
     held-out errors and the intervals owe nothing to the rows that they are measured on. Suspects
-    are predicted too, for an error that includes them. PLS is tested on the same rows.
+    are predicted too, for an error that includes them. Tuned PLS is tested on the same rows.
 
     Args:
         table: anything :func:`retrieval.read_table` takes.
@@ -91,7 +91,8 @@ def train(
         labels: a second file or DataFrame that holds the labels.
         group: the column that marks replicates, a value for each row, or "none". By default they
             are found.
-        scheme: the preprocessing, as a name or a list of steps. By default it is cross-validated.
+        scheme: the preprocessing, as a name, as steps such as "snv+d1:15", or as a list of steps.
+            By default it is cross-validated.
         log: the targets to learn as logarithms.
         settings: for the regressor, such as ``{"epochs": 100}``.
         instrument: "chemcam", "supercam", "none" or your own, whose masks and normalisation
@@ -104,37 +105,43 @@ def train(
     Raises:
         InputError: if the table or an argument cannot be used.
     """
-    name, chosen_scheme = model_name(model), find_scheme(scheme)
+    name, (ranges, chosen_scheme) = model_name(model), find_scheme(scheme).split_ranges()
     settings = checked_settings(name, settings or {})
-    given = Standards.read(table, targets, labels, group, log, instrument, keep, drop)
+    given = Standards.read(table, targets, labels, group, log, instrument, keep, drop, ranges)
     chosen_scheme.check_log(given.log)
     blanked = screen(given)
     standards, trusted = blanked.labelled(), ~np.isnan(blanked.labels).all(1)
     _check_enough(standards)
     template = suited(name, settings, len(standards))
     plan = _plan(template, given, seed)
-
-    def run(template: Regressor, plan: _Plan, name: str) -> tuple[list[Pipeline], np.ndarray]:
-        return _cross_fit(template, chosen_scheme, blanked, plan, seed, name, progress)
-
-    pipelines, unfloored = run(template, plan, f"Training {name}")
+    pipelines, unfloored = _cross_fit(
+        template, chosen_scheme, blanked, plan, seed, f"Training {name}", progress
+    )
     held_out, logged = np.maximum(unfloored, standards.floor()), pipelines[0].targets.logged
     scores, predictions, probe = _scores(blanked, unfloored), [unfloored[trusted]], None
     if len(blanked.suspects) > len(given.suspects):
         scores["rmse_with_suspects"] = _tested_errors(given, held_out)["rmse"]
     if name != "pls":
-        (probe, *_), baseline = run(
-            regressor("pls"), plan._replace(refit=False), "Comparing with pls"
+        pls, tuned = suited("pls", {}, len(standards)), find_scheme(None)
+        (probe, *_), baseline = _cross_fit(
+            pls,
+            tuned._replace(logarithmic=chosen_scheme.logarithmic),
+            blanked,
+            plan._replace(refit=False),
+            seed,
+            "Comparing with pls",
+            progress,
         )
-        scores["rmse_of_pls"] = _tested_errors(blanked, np.maximum(baseline, standards.floor()))[
-            "rmse"
-        ]
+        floored = np.maximum(baseline, standards.floor())
+        scores["rmse_of_pls"] = _tested_errors(blanked, floored)["rmse"]
         predictions.append(baseline[trusted])
     transforms = [pipeline.spectra for pipeline in pipelines]
     own_choice = template.chooses_transform and chosen_scheme.chosen
+    features = [pipeline.features for pipeline in pipelines]
     notes = (
         *standards.notes,
         *_screening_notes(standards),
+        *([f"First: {chosen_scheme.base}"] if own_choice and chosen_scheme.base.steps else []),
         *([] if own_choice else [_transform_note(transforms, chosen_scheme.chosen)]),
         f"Model: {name}, {plan}",
         *pipelines[0].regressor.describe(standards.targets),
@@ -147,7 +154,7 @@ def train(
         standards.axis,
         tuple(pipelines),
         Intervals.calibrate(standards, held_out[trusted], logged, seed),
-        Familiarity.fit(standards.spectra, standards.groups, transforms, seed),
+        Familiarity.fit(standards.spectra, standards.groups, features, seed),
         scores,
         notes,
         standards.instrument,
@@ -158,6 +165,7 @@ def train(
         Reach.fit(standards, np.array(predictions), logged),
         probe,
         standards.spectra[:: -(-len(standards) // _EXAMPLES)].copy(),
+        ranges,
     )
     return replace(fitted, notes=(*fitted.warnings(), *notes))
 

@@ -10,6 +10,10 @@ from retrieval.support.names import split_names
 
 MODELS = "auto, pls, svm, svm-exact, knn, dt, rf, vote, stack, xgb, kernel, cnn, mlp"
 SCHEMES = "S, SL, N, NL, NM, NML, raw, total, L2, auto"
+STEPS = (
+    "steps joined by +, as in range:1100-2400+snv+d1:15, from snv, msc, emsc, detrend, smooth, d1, "
+    "d2, als, snip, sqrt, total, L2, standardise, range, exclude"
+)
 
 
 def names(text: str, metavar: str = "A,B") -> Any:

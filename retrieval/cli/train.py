@@ -16,7 +16,7 @@ def train(
     labels: options.Labels = None,
     group: options.Group = None,
     scheme: Annotated[
-        str, Option(metavar="NAME", help=f"One of {options.SCHEMES}; auto cross-validates.")
+        str, Option(metavar="NAME", help=f"One of {options.SCHEMES}; or {options.STEPS}.")
     ] = "auto",
     log: options.Log = None,
     settings: Annotated[

@@ -1,5 +1,6 @@
 """Models times schemes on one table."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -184,7 +185,7 @@ class _Grid:
                         continue
                     settings = self._model(cell, number).get_params()
                     key = fingerprint(data, cell, settings, self.trusted[number], number, self.seed)
-                    name = f"{cell.model}_{cell.scheme}_{key}"
+                    name = re.sub(r"[^\w-]", "_", f"{cell.model}_{cell.scheme:.40}_{key}")
                     tasks[cell, number] = Task(name, (cell, number, members))
                 for finished, fit in runner.run(_Grid._train_each, tasks):
                     fits[finished] = fit

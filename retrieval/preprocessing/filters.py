@@ -1,11 +1,13 @@
 """Steps that change what a spectrum's shape stresses."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from retrieval.axes import Axis
-from retrieval.preprocessing.steps import Step
+from retrieval.preprocessing.steps import Step, check_whole
+from retrieval.support.errors import InputError
 
 
 class SquareRoot(Step):
@@ -19,21 +21,43 @@ class SquareRoot(Step):
 
 @dataclass(frozen=True)
 class Derivative(Step):
-    """Savitzky-Golay's first or second, which removes baselines. Half a window is lost each end."""
+    """Savitzky-Golay's first or second by channel, which removes baselines; at order 0, smoothing.
+
+    It is that of the least-squares polynomial of this ``degree`` through ``window`` channels. Half
+    a window is lost at each end, and on each side of a gap.
+    """
 
     order: int
-    window: int
+    window: int = 11
+    degree: int = 2
+
+    def __post_init__(self) -> None:
+        check_whole(self.order, "A derivative's order", 0, 2)
+        check_whole(self.degree, "The polynomial's degree", self.order, 6)
+        check_whole(self.window, "A window", max(3, self.degree + 1), 10_001)
+        if self.window % 2 == 0:
+            raise InputError(f"A window needs an odd number of channels, not {self.window}.")
 
     def __call__(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
         from scipy.ndimage import correlate1d
 
-        # The least-squares parabola's coefficient of x^order, times order!, which is the order.
         edge = self.window // 2
-        fit = np.linalg.pinv(np.vander(np.arange(-edge, edge + 1), 3, increasing=True))
-        return correlate1d(spectra, self.order * fit[self.order], axis=1)[:, edge:-edge]
+        fit = np.linalg.pinv(np.vander(np.linspace(-1, 1, self.window), self.degree + 1, True))
+        weights = fit[self.order] * math.factorial(self.order) / edge**self.order
+        # SciPy takes half the time for weights that are exactly even or odd.
+        weights = (weights + (-1) ** self.order * weights[::-1]) / 2
+        return correlate1d(spectra, weights, axis=1).take(self._whole_windows(axis), axis=1)
 
     def __str__(self) -> str:
-        return f"{'first' if self.order == 1 else 'second'} derivative over {self.window} channels"
+        what = ("smoothed", "first derivative", "second derivative")[self.order]
+        return f"{what} over {self.window} channels"
 
     def axis_after(self, axis: Axis) -> Axis:
-        return axis[self.window // 2 : -(self.window // 2)]
+        return axis[self._whole_windows(axis)]
+
+    def _whole_windows(self, axis: Axis) -> np.ndarray:
+        edge = self.window // 2
+        kept = np.concatenate([np.arange(s.start + edge, s.stop - edge) for s in axis.segments()])
+        if len(kept) < 3:
+            raise InputError(f"A window of {self.window} is too wide for the {axis}.")
+        return kept

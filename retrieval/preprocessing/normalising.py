@@ -30,7 +30,6 @@ def normalise(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 class Normalise(Step):
     description = "each spectrum to zero mean and unit variance"
-    ignores_gain = ignores_offset = True
 
     def __call__(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
         return normalise(spectra)[2]
@@ -48,7 +47,6 @@ class NormaliseWithMoments(Step):
 
 class DivideBySum(Step):
     description = "each spectrum divided by its sum"
-    ignores_gain = True
 
     def __call__(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
         return divide(spectra, spectra.sum(1, keepdims=True))
@@ -56,7 +54,6 @@ class DivideBySum(Step):
 
 class DivideByLength(Step):
     description = "each spectrum divided by its length"
-    ignores_gain = True
 
     def __call__(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
         return divide(spectra, _length(spectra))

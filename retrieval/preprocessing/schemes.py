@@ -4,10 +4,15 @@ Six schemes are those of Forestano et al.: S standardises each channel, N normal
 spectrum, M adds its mean and deviation as features, and L trains on log abundances.
 """
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from retrieval.preprocessing import normalising
+from retrieval.preprocessing.ranges import Ranges
+from retrieval.preprocessing.recipes import STEPS, parse_step, split_recipe
 from retrieval.preprocessing.scaling import Standardise
 from retrieval.preprocessing.steps import Chain, Step
 from retrieval.support.errors import InputError
@@ -22,18 +27,34 @@ BY_LENGTH = Chain("L2", (normalising.DivideByLength(),))
 
 
 class Scheme(NamedTuple):
-    """The transforms to choose among, and whether abundances are learned as logarithms."""
+    """The transforms to choose among, and whether abundances are learned as logarithms.
+
+    Attributes:
+        base: the steps that the user named, which come before whichever transform is chosen.
+    """
 
     transforms: tuple[Chain, ...]
     logarithmic: bool = True
+    base: Chain = RAW
 
     @property
     def chosen(self) -> bool:
         return len(self.transforms) > 1
 
     def __str__(self) -> str:
-        text = "the transform that cross-validates best" if self.chosen else str(self.transforms[0])
+        text = str(self.transforms[0])
+        if self.chosen:
+            before = f"{self.base}, then " if self.base.steps else ""
+            text = f"{before}the transform that cross-validates best"
         return text if self.logarithmic else f"{text}, and no logarithms of the targets"
+
+    def split_ranges(self) -> tuple[Chain, "Scheme"]:
+        """The steps at its start that only choose channels, and the scheme without them."""
+        first = self.base if self.chosen else self.transforms[0]
+        ranges = tuple(takewhile(lambda step: isinstance(step, Ranges), first.steps))
+        rest = replace(first, steps=first.steps[len(ranges) :])
+        scheme = self._replace(base=rest) if self.chosen else self._replace(transforms=(rest,))
+        return Chain("ranges", ranges), scheme
 
     def check_log(self, log: Sequence[str]) -> None:
         """Refuse targets to be logged, if it takes no logarithms."""
@@ -55,11 +76,33 @@ SCHEMES = {
 
 
 def scheme_name(name: str) -> str:
-    return find_name(name, list(SCHEMES), "scheme")
+    """A scheme's own spelling, or steps as they were written once they are found to be right."""
+    if re.search("[+:]", name):
+        return _recipe(name).name
+    return find_name(name, list(SCHEMES | STEPS), "scheme")
 
 
 def find_scheme(wanted: str | Sequence[Step] | None) -> Scheme:
-    """By name, or of some steps. None is auto, which chooses a transform."""
-    if wanted is None or isinstance(wanted, str):
-        return SCHEMES["auto" if wanted is None else scheme_name(wanted)]
-    return Scheme((Chain("custom", tuple(wanted)),))
+    """By name, or of some steps as a list or as text. None is auto, which chooses a transform."""
+    if wanted is not None and not isinstance(wanted, str):
+        return Scheme((Chain("custom", tuple(wanted)),))
+    if (name := "auto" if wanted is None else scheme_name(wanted)) in SCHEMES:
+        return SCHEMES[name]
+    if name.endswith("+auto"):
+        return SCHEMES["auto"]._replace(base=_recipe(name.removesuffix("+auto")))
+    return Scheme((_recipe(name),))
+
+
+def _recipe(text: str) -> Chain:
+    parts = split_recipe(text.lower())
+    steps = parts[:-1] if parts[-1] == "auto" else parts
+    return Chain("+".join(parts), tuple(map(parse_step, steps)))
+
+
+# What a chemometrician would try for PLS.
+TREATMENTS = (
+    RAW,
+    *map(_recipe, ("standardise", "snv", "msc", "snv+detrend")),
+    *(_recipe(f"{snv}d{order}:{n}") for snv in ("", "snv+") for order in (1, 2) for n in (11, 25)),
+    *map(_recipe, ("d1:11+snv", "d2:11+snv")),
+)

@@ -1,6 +1,7 @@
 """What a preprocessing step is, and how steps are chained and stored."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,9 +20,6 @@ class Step:
     """
 
     description: ClassVar[str] = ""
-    # Whether multiplying a spectrum by a number, or adding one to it, leaves the result the same.
-    ignores_gain: ClassVar[bool] = False
-    ignores_offset: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if _KINDS.get(cls.__name__, cls).__module__ != cls.__module__:
@@ -44,6 +42,11 @@ class Step:
         return axis
 
 
+def check_whole(value: object, what: str, least: int, most: int) -> None:
+    if not (isinstance(value, Integral) and least <= int(value) <= most):
+        raise InputError(f"{what} must be a whole number from {least} to {most}, not {value}.")
+
+
 @dataclass(frozen=True, eq=False)
 class Chain:
     """Steps in turn, under a short name. Without an axis, the channels are numbered."""
@@ -62,6 +65,15 @@ class Chain:
 
     def then(self, step: Step) -> Self:
         return replace(self, name=f"{self.name}, {step}", steps=(*self.steps, step))
+
+    def after(self, earlier: "Chain") -> Self:
+        name = f"{earlier.name}+{self.name}" if earlier.steps else self.name
+        return replace(self, name=name, steps=(*earlier.steps, *self.steps))
+
+    def axis_after(self, axis: Axis) -> Axis:
+        for step in self.steps:
+            axis = step.axis_after(axis)
+        return axis
 
     def fit(self, spectra: np.ndarray, axis: Axis | None = None) -> Self:
         """Fit each step to what the earlier ones make of the training spectra."""
@@ -85,3 +97,17 @@ class Chain:
             )
         steps = (_KINDS[kind](**fields) for kind, fields in document["steps"])
         return cls(document["name"], tuple(steps))
+
+
+@dataclass(frozen=True, eq=False)
+class SideBySide(Step):
+    """The features of several fitted chains in turn. It holds their documents."""
+
+    chains: list[dict[str, Any]]
+
+    def __call__(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
+        return np.hstack([Chain.restore(chain)(spectra, axis) for chain in self.chains])
+
+    def axis_after(self, axis: Axis) -> Axis:
+        count = sum(len(Chain.restore(chain).axis_after(axis)) for chain in self.chains)
+        return Axis(np.arange(count))

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from fdiv.splits import grouped_folds
 from retrieval.preprocessing.schemes import BY_SUM, NORMALISED, RAW, STANDARDISED, Scheme
 from retrieval.preprocessing.steps import Chain
 from retrieval.regressors.base import (
@@ -24,7 +23,6 @@ from retrieval.regressors.pls import PLS
 from retrieval.regressors.views import has_totals
 
 _KINDS: dict[str, type[Regressor]] = {"pls": PLS, "kernel": KernelRidge, "mlp": MLP}
-_PLS_FOLDS = 5
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -98,12 +96,8 @@ class Auto(StandardisingRegressor):
             fits[name] = chain, member
             if aside.any():
                 residuals.append(labels[aside] - member.predict(chain(spectra[aside])))
-            elif isinstance(member, KernelRidge):
+            elif isinstance(member, KernelRidge | PLS):
                 residuals.append(member.residuals_)
-            else:
-                fold = grouped_folds(groups, labels, _PLS_FOLDS, self.random_state)
-                predictions = member.cross_predict((chain(spectra), labels, groups), fold)
-                residuals.append(labels - predictions)
         weights = zip(fits, blend_weights(np.array(residuals)), strict=True)
         self.members_ = {name: (*fits[name], weight) for name, weight in weights if weight.any()}
 

@@ -14,7 +14,7 @@ from fdiv.fitting import labelled_rows
 from fdiv.splits import grouped_folds
 from fdiv.targets import StandardisedTargets
 from retrieval.axes import Axis
-from retrieval.preprocessing.schemes import RAW, Scheme
+from retrieval.preprocessing.schemes import Scheme
 from retrieval.preprocessing.steps import Chain
 from retrieval.regressors.folds import out_of_fold
 
@@ -91,7 +91,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     ) -> Chain:
         """Fit to the scheme's transform that cross-validates best on these rows, and return it."""
         spectra, labels, groups = data
-        transforms = (RAW,) if self.chooses_transform and scheme.chosen else scheme.transforms
+        transforms = [chain.after(scheme.base) for chain in scheme.transforms]
+        if self.chooses_transform and scheme.chosen:
+            transforms = [scheme.base]
         chains = [chain.fit(spectra, axis) for chain in transforms]
 
         def error(chain: Chain) -> float:

@@ -4,22 +4,28 @@ scikit-learn's PLS takes no missing labels and needs a fit for each fold, target
 components. Here all of those are columns of one matrix iteration.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import lapack
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fdiv.fitting import labelled_rows
 from fdiv.splits import grouped_folds
-from retrieval.regressors.base import Regressor, check_counts
+from retrieval.axes import Axis
+from retrieval.preprocessing.schemes import TREATMENTS, Scheme
+from retrieval.preprocessing.steps import Chain, SideBySide
+from retrieval.regressors.base import Advance, Data, Regressor, check_counts, sample_rows
+from retrieval.regressors.views import suits
 
 # A direction with less than this fraction of the spectra's norm is beyond their numerical rank.
 _RANK_TOLERANCE = 1e-7
+_SMALL_TABLE = 2000
 
 
 @dataclass(eq=False, repr=False)
@@ -36,6 +42,8 @@ class PLS(Regressor):
         n_components_: (targets,) the components used.
         coef_: (targets, features), or (features,) if ``y`` was a vector.
         intercept_: (targets,), or a scalar.
+        treatments_, residuals_: after a search of treatments, each target's choice and its (rows,
+            targets) errors out of fold.
     """
 
     n_components: int | None = None
@@ -47,6 +55,11 @@ class PLS(Regressor):
     stored = ("n_features_in_", "n_components_", "coef_", "intercept_")
     folds = 10
     costly = False
+    chooses_transform = True
+
+    def suit(self, rows: int) -> Self:
+        """On a small table, the usual search: up to 20 components, by ten folds."""
+        return self.set_params(max_components=20, cv=10) if rows <= _SMALL_TABLE else self
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Rows with one value of ``groups`` stay in one fold. A NaN label is missing."""
@@ -54,18 +67,54 @@ class PLS(Regressor):
         spectra, given, groups = labelled_rows(self, X, y, groups)
         labels = given.reshape(len(given), -1)
         if self.n_components is None:
-            self.n_components_ = self._errors(spectra, labels, groups).argmin(0) + 1
+            self.n_components_ = self._search(spectra, labels, groups)[0]
         else:
             self.n_components_ = np.full(labels.shape[1], min(self.n_components, *spectra.shape))
-        known = ~np.isnan(labels.T)
-        coefficients = np.zeros((labels.shape[1], spectra.shape[1]))
-        path = _components(spectra - spectra.mean(0), labels.T, known, self.n_components_.max())
-        for used, (step, _) in enumerate(path):
-            coefficients += step * (used < self.n_components_)[:, None]
-        intercept = np.nanmean(labels - spectra @ coefficients.T, axis=0)
-        self.coef_ = coefficients.reshape(*given.shape[1:], -1)
-        self.intercept_ = intercept.reshape(given.shape[1:])
+        coefficients, intercept = _coefficients(spectra, labels, self.n_components_)
+        self.coef_: np.ndarray = coefficients.reshape(*given.shape[1:], -1)
+        self.intercept_: np.ndarray = intercept.reshape(given.shape[1:])
         return self
+
+    def fit_transformed(
+        self, scheme: Scheme, data: Data, advance: Advance, axis: Axis | None = None
+    ) -> Chain:
+        """Where the scheme leaves a choice, each target takes the best of the usual treatments."""
+        if not scheme.chosen:
+            return super().fit_transformed(scheme, data, advance, axis)
+        spectra, labels, groups = data
+        axis = axis or Axis(np.arange(spectra.shape[1]))
+        base = scheme.base.fit(spectra, axis)
+        spectra, axis = base(spectra, axis), base.axis_after(axis)
+        chains = [chain.fit(spectra, axis) for chain in TREATMENTS if suits(chain, axis)]
+        rows = sample_rows(labels, _SMALL_TABLE)
+        sample, searches = (spectra[rows], labels[rows], groups[rows]), []
+        for chain in chains:
+            searches.append(self._search(chain(sample[0], axis), *sample[1:]))
+            advance(1 / len(chains))
+        best = np.argmin([(residuals**2).sum(0) for _, residuals in searches], axis=0)
+
+        self.n_components_, intercept = np.zeros_like(best), np.zeros(len(best))
+        self.residuals_, blocks = np.zeros_like(labels), []
+        for number in np.unique(best):
+            features, own = chains[number](spectra, axis), best == number
+            counts, residuals = (found[..., own] for found in searches[number])
+            if len(rows) < len(spectra):
+                counts, residuals = self._search(features, labels[:, own], groups)
+            self.n_components_[own], self.residuals_[:, own] = counts, residuals
+            blocks.append(np.zeros((len(best), features.shape[1])))
+            blocks[-1][own], intercept[own] = _coefficients(features, labels[:, own], counts)
+        self.coef_, self.intercept_ = np.hstack(blocks), intercept
+        self.n_features_in_ = self.coef_.shape[1]
+        self.treatments_ = [chains[number].name for number in best]
+        chosen = SideBySide([chains[number].document() for number in np.unique(best)])
+        return Chain("treatments", (chosen,)).after(base)
+
+    def describe(self, targets: Sequence[str]) -> list[str]:
+        if not hasattr(self, "treatments_"):
+            return []
+        choices = zip(targets, self.treatments_, self.n_components_, strict=True)
+        parts = (f"{target} {treatment} with {count}" for target, treatment, count in choices)
+        return [f"Treatment and components: {'; '.join(parts)}"]
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
@@ -76,32 +125,46 @@ class PLS(Regressor):
         check_scalar(self.max_components, "max_components", Integral, min_val=1)
         check_scalar(self.cv, "cv", Integral, min_val=2, max_val=100)
 
-    def cross_validate(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        errors = self._errors(X, y, groups)
-        return errors.min(0) if self.n_components is None else errors[: self.n_components][-1]
+    def _search(
+        self, spectra: np.ndarray, labels: np.ndarray, groups: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each target's number of components, and the (rows, targets) residuals with that many."""
+        residuals = self._residuals(spectra, labels, groups)
+        best = (residuals**2).sum(1).argmin(0)
+        if self.n_components is not None:
+            best[:] = len(residuals) - 1
+        return best + 1, residuals[best, :, np.arange(len(best))].T
 
-    def _errors(self, spectra: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        """(components, targets): the mean squared error out of fold with 1, 2 ... components."""
+    def _residuals(self, spectra: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """(components, rows, targets) out of fold with 1, 2 ... components; 0 without a label."""
         fold = grouped_folds(groups, labels, self.cv, self.random_state)
-        targets = labels.shape[1]
+        rows, targets = labels.shape
         series = np.tile(labels.T, (self.cv, 1))  # one for each fold and target
         in_fold = np.repeat(fold == np.arange(self.cv)[:, None], targets, axis=0)
-        training, testing = (~np.isnan(series) & rows for rows in (~in_fold, in_fold))
         most = min(self.n_components or self.max_components, *spectra.shape)
-        errors = [
-            np.einsum("sn,sn,sn->s", residual, residual, testing)
-            for _, residual in _components(_compact(spectra), series, training, most)
-        ]
-        return np.reshape(errors, (most, self.cv, targets)).sum(1) / (~np.isnan(labels)).sum(0)
+        path = _components(_compact(spectra), series, ~np.isnan(series) & ~in_fold, most)
+        held = [each.reshape(self.cv, targets, rows)[fold, :, np.arange(rows)] for _, each in path]
+        return np.where(np.isnan(labels), 0, held)
+
+
+def _coefficients(
+    spectra: np.ndarray, labels: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(targets, features) and the (targets,) intercepts, with each target's count of components."""
+    coefficients = np.zeros((labels.shape[1], spectra.shape[1]))
+    path = _components(spectra - spectra.mean(0), labels.T, ~np.isnan(labels.T), counts.max())
+    for used, (step, _) in enumerate(path):
+        coefficients += step * (used < counts)[:, None]
+    return coefficients, np.nanmean(labels - spectra @ coefficients.T, axis=0)
 
 
 def _compact(spectra: np.ndarray) -> np.ndarray:
     """The centred spectra, rotated into no more features than rows; PLS predicts the same."""
     centred = spectra - spectra.mean(0)
-    if centred.shape[1] <= 1.5 * len(centred):
+    if centred.shape[1] <= len(centred):
         return centred
-    variances, directions = np.linalg.eigh(centred @ centred.T)
-    return directions * np.sqrt(np.where(variances > 1e-14 * variances[-1], variances, 0))
+    factor, order, rank, _ = lapack.dpstrf(centred @ centred.T, lower=True)
+    return np.tril(factor)[np.argsort(order), : max(rank, 1)] * (rank > 0)
 
 
 def _components(

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 
+from retrieval.axes import Axis
 from retrieval.preprocessing.filters import Derivative, SquareRoot
 from retrieval.preprocessing.scaling import UnitVariance
 from retrieval.preprocessing.schemes import BY_SUM, NORMALISED, RAW
@@ -15,6 +16,13 @@ _WINDOWS = (7, 21)
 def has_totals(spectra: np.ndarray) -> bool:
     """Whether dividing by its sum makes sense for a spectrum, as it does not for a centred one."""
     return bool((spectra.sum(1) >= 0.5 * np.abs(spectra).sum(1)).all())
+
+
+def suits(chain: Chain, axis: Axis) -> bool:
+    """Whether any derivative in it keeps at least half of the channels."""
+    window = max((step.window for step in chain.steps if isinstance(step, Derivative)), default=1)
+    runs = axis.segments() if 1 < window <= len(axis) else [slice(0, len(axis))]
+    return 2 * sum(max(run.stop - run.start - window + 1, 0) for run in runs) >= len(axis)
 
 
 def views_of(spectra: np.ndarray) -> list[Chain]:

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from sklearn.cross_decomposition import PLSRegression
@@ -6,6 +8,8 @@ from sklearn.preprocessing import scale
 
 from fdiv.splits import grouped_folds
 from retrieval import regressor
+from retrieval.preprocessing.schemes import TREATMENTS, find_scheme
+from retrieval.regressors.base import no_progress
 
 
 def smooth_spectra(rows, channels):
@@ -43,7 +47,27 @@ def test_components_are_those_that_a_grouped_grid_search_finds(shape):
             for n in range(1, 13)
         ]
         assert model.n_components_[target] == np.argmin(errors) + 1
-        assert model.cross_validate(x, y, groups)[target] == pytest.approx(min(errors), rel=1e-5)
+
+
+def test_each_target_takes_the_treatment_and_components_that_cross_validate_best():
+    x, y = smooth_spectra(40, 60)
+    x = x * np.random.default_rng(0).uniform(0.7, 1.3, (40, 1)) + 5
+    y = np.column_stack([y[:, 0], x.mean(1) + 0.01 * y[:, 0]])
+    groups, model = np.arange(40) // 2, regressor("pls", max_components=3, cv=2)
+    chain = model.fit_transformed(find_scheme(None), (x, y, groups), no_progress)
+    cv, treated = PredefinedSplit(grouped_folds(groups, y, 2, 0)), {}
+    for treatment, count in product(TREATMENTS, (1, 2, 3)):
+        treated[treatment.name, count] = PLSRegression(count, scale=False), treatment.fit(x)(x)
+    assert len(TREATMENTS) == 15
+    assert len(set(model.treatments_)) == 2
+    for target, labels in enumerate(y.T):
+        errors = {k: labels - cross_val_predict(*v, labels, cv=cv) for k, v in treated.items()}
+        best = min(errors, key=lambda key: (errors[key] ** 2).sum())
+        assert (model.treatments_[target], model.n_components_[target]) == best
+        np.testing.assert_allclose(model.residuals_[:, target], errors[best], atol=1e-6)
+        peer, features = treated[best]
+        expected = peer.fit(features, labels).predict(features)
+        np.testing.assert_allclose(model.predict(chain(x))[:, target], expected, atol=1e-6)
 
 
 def test_components_beyond_the_rank_give_least_squares():
