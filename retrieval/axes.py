@@ -66,11 +66,14 @@ class Axis:
         span = f"{self.centres[0]:g} to {self.centres[-1]:g} {self.unit}".strip()
         return f"{len(self)} channels from {span}"
 
+    def converts_to(self, unit: str) -> bool:
+        return not (unit and self.unit) or unit == self.unit or {unit, self.unit} <= LENGTHS
+
     def in_unit(self, unit: str) -> "Axis":
         """The same channels in another unit. An unknown unit is taken to be the other."""
         if not (unit and self.unit) or unit == self.unit:
             return Axis(self.centres, unit or self.unit)
-        if not {unit, self.unit} <= LENGTHS:
+        if not self.converts_to(unit):
             raise InputError(f"The spectra are in {self.unit} but the model is in {unit}.")
         return Axis(convert(self.centres, self.unit, unit), unit)
 

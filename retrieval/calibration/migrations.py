@@ -27,6 +27,7 @@ def migrate(document: Document, version: int) -> None:
             "reach": None,
             "probe": None,
             "examples": None,
+            "ordinate": "",
             "standards": None,
             "suspects": [],
             "ranges": RAW.document(),

@@ -1,6 +1,6 @@
 """A trained model: predicting with it, saving it and loading it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +34,8 @@ from retrieval.support.files import PathLike
 from retrieval.support.progress import progress_bar
 from retrieval.support.store import SURVEY_MODEL, read_document, write_document
 from retrieval.tables import Source, Table, read_table
+from retrieval.tables.ordinates import in_ordinate
+from retrieval.tables.products import DUST_SHOTS
 
 _VALUES_PER_BLOCK = 2**22
 
@@ -64,6 +66,7 @@ class Model:
         probe: the linear model that it asks too, unless the model is one itself.
         examples: a few prepared training spectra, to try other axes on.
         ranges: the steps that choose among the channels. New spectra need only those.
+        ordinate: what its spectra's values are, such as "absorbance", if the standards said.
     """
 
     name: str
@@ -83,6 +86,7 @@ class Model:
     probe: Pipeline | None = None
     examples: np.ndarray | None = None
     ranges: Chain = RAW
+    ordinate: str = ""
 
     @property
     def used_axis(self) -> Axis:
@@ -107,6 +111,19 @@ class Model:
             return []
         scores = ", ".join(f"{name} (R2 {self.errors['r2'][name]:.2f})" for name in targets)
         return [f"No better than the mean, on held-out rows: {scores}. Don't rely on it."]
+
+    def read(
+        self,
+        source: Source,
+        labels: pd.DataFrame | PathLike | None = None,
+        dust_shots: int = DUST_SHOTS,
+    ) -> Table:
+        """:func:`retrieval.read_table`, with the values converted to the model's ordinate."""
+        table = read_table(source, labels, targets=self.targets, dust_shots=dust_shots)
+        if table.ordinate and not self.ordinate:
+            note = f"Check that the standards were {table.ordinate} too: their table did not say."
+            return replace(table, notes=(*table.notes, note))
+        return in_ordinate(table, self.ordinate)
 
     def prepare(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
         """(rows, channels) spectra on :attr:`used_axis`, normalised for any instrument."""
@@ -150,7 +167,7 @@ class Model:
                     f"{np.shape(spectra)}. Give its wavelengths with Table.from_arrays."
                 )
             spectra = Table.from_arrays(spectra, self.axis.centres, source="The array")
-        table = read_table(spectra, targets=self.targets)
+        table = self.read(spectra)
         if per_sample is True or isinstance(per_sample, str):
             column = None if per_sample is True else per_sample
             per_sample = group_unknowns(table, self.targets, column)
@@ -282,6 +299,7 @@ class Model:
             document["probe"] and Pipeline.restore(document["probe"], REGRESSORS["pls"], used),
             document["examples"],
             ranges,
+            ordinate=document["ordinate"],
         )
         # Parts that do not fit together fail here, and not on the user's spectra.
         try:

@@ -52,6 +52,7 @@ class Standards:
             whether the user said that it must be ``kept``.
         suspects: the labels and rows that have been left out so far.
         ranges: the steps that chose among the table's channels, before all else.
+        ordinate: what the spectra's values are, if the table says.
     """
 
     targets: tuple[str, ...]
@@ -66,6 +67,7 @@ class Standards:
     rows: pd.DataFrame
     suspects: tuple[Suspect, ...] = ()
     ranges: Chain = RAW
+    ordinate: str = ""
 
     @classmethod
     def read(
@@ -133,6 +135,7 @@ class Standards:
             rows[labelled],
             tuple(suspects),
             ranges,
+            table.ordinate,
         )
 
     def __len__(self) -> int:

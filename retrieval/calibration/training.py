@@ -166,6 +166,7 @@ def train(
         probe,
         standards.spectra[:: -(-len(standards) // _EXAMPLES)].copy(),
         ranges,
+        ordinate=standards.ordinate,
     )
     return replace(fitted, notes=(*fitted.warnings(), *notes))
 

@@ -24,7 +24,7 @@ from retrieval.support.files import PathLike
 from retrieval.support.names import listing, plain
 from retrieval.support.outputs import VALIDATION, check_folder
 from retrieval.support.reasons import Code, Reason
-from retrieval.tables import Source, Table, read_table, write_csv
+from retrieval.tables import Source, Table, write_csv
 
 SCORES = ["target", "n", "rmsep", "bias", "slope", "sep", "rpd", "r2", "coverage"]
 SIGNIFICANCE = 0.05
@@ -160,7 +160,7 @@ def validate(
     """
     folder = check_folder(out, VALIDATION, model, table, labels)
     fitted = model if isinstance(model, Model) else load(model)
-    samples = read_table(table, labels, targets=fitted.targets)
+    samples = fitted.read(table, labels)
     targets = _referenced_targets(samples, fitted.targets)
     references = samples.labels(targets)
     coded = np.column_stack([sentinels(column) for column in references.T])

@@ -25,7 +25,7 @@ def names(text: str, metavar: str = "A,B") -> Any:
     return Option(metavar=metavar, help=text, callback=split)
 
 
-Spectra = Annotated[Path, Argument(help="Spectra: CSV, TSV, xlsx, Parquet or npz.")]
+Spectra = Annotated[Path, Argument(help="A table of spectra, or a folder of instruments' files.")]
 Targets = Annotated[list[str], names("The label columns to learn.")]
 Labels = Annotated[
     Path | None, Option(metavar="FILE", help="A second table that holds the labels.")

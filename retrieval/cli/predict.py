@@ -11,7 +11,7 @@ from retrieval.support.errors import InputError
 def predict(
     model: Annotated[Path, Argument(help="A file written by 'retrieval train'.")],
     spectra: Annotated[
-        list[Path], Argument(help="Tables, ChemCam or SuperCam products, or one transit's files.")
+        list[Path], Argument(help="Tables, instruments' files or folders, or one transit's files.")
     ],
     out: Annotated[Path, Option(metavar="CSV", help="The predictions to write.")],
     level: Annotated[float, Option(help="The probability that an interval holds the truth.")] = 0.9,
@@ -45,7 +45,7 @@ def predict(
     from retrieval.libs import Correction
     from retrieval.preprocessing.targets import is_abundance
     from retrieval.support import outputs
-    from retrieval.tables import Table, read_table, write_csv
+    from retrieval.tables import Table, write_csv
     from retrieval.tables.formats import file_of
     from retrieval.tables.merging import stack_columns
 
@@ -71,9 +71,7 @@ def predict(
         )
         tables: Iterable[Table] = [observation.table(fitted.axis)]
     else:
-        tables = (
-            read_table(path, targets=fitted.targets, dust_shots=dust_shots) for path in spectra
-        )
+        tables = (fitted.read(path, dust_shots=dust_shots) for path in spectra)
     results, notes = [], [*fitted.warnings(), *(f"Opacities: {text}" for text in fitted.opacities)]
     for table in tables:
         if correction_step is not None:
@@ -87,7 +85,10 @@ def predict(
         if matching_channels(table.axis, fitted.used_axis) is None:
             notes.append(f"Resampled {table.axis} to the model's {fitted.axis}.")
     if len(results) > 1:
-        results = [part.assign(file=str(path)) for part, path in zip(results, spectra, strict=True)]
+        results = [
+            part if path.is_dir() and "file" in part else part.assign(file=str(path))
+            for part, path in zip(results, spectra, strict=True)
+        ]
     write_csv(result := stack_columns(results), out)
     for note in dict.fromkeys(notes):
         echo(note)

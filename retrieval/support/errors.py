@@ -3,3 +3,7 @@
 
 class InputError(ValueError):
     """A file, table or option cannot be used. The message says why, and what to change."""
+
+
+class NoSpectraError(InputError):
+    """A file is sound, but holds something other than spectra."""

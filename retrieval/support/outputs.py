@@ -112,7 +112,7 @@ def spectra(names: Collection[str]) -> Kind:
     """Tables of spectra from the product's own writer that have no other columns than these."""
 
     def recognises(path: Path) -> bool:
-        channels = re.compile(r"spectra|(wavelength|-?[\d.]+(e[+-]\d+)?)( \S+)?")
+        channels = re.compile(r"spectra|ordinate|(wavelength|-?[\d.]+(e[+-]\d+)?)( \S+)?")
         others = {name for name in _columns(path) if not channels.fullmatch(name)}
         return others <= set(names) and _is_from_our_writer(path)
 

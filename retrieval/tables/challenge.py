@@ -23,7 +23,8 @@ _LABELS = Path("Ground Truth Package", "FM_Parameter_Table.csv")
 
 
 def is_challenge(path: Path) -> bool:
-    return path.is_dir() or path.name == _SPECTRA
+    """A folder above one counts too, so that the error can point to it."""
+    return path.name == _SPECTRA or (path / _SPECTRA).exists() or any(path.glob(f"*/{_SPECTRA}"))
 
 
 def read_observed(path: Path, *parts: str) -> tuple[pd.DataFrame, np.ndarray, list[np.ndarray]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from retrieval.axes import unit_in, unit_named
-from retrieval.support.names import find_name, snake_case
+from retrieval.support.names import find_name, plain, snake_case
 
 ERROR = r"(e|err|unc|uncertainty|uncertainties|sig|sigma|std|noise|sd)"
 _WAVENUMBER = r"(wave ?num(ber)?s?|wn|wno|wngrid)"
@@ -42,7 +42,8 @@ def words(name: str) -> str:
 def axis_unit_in(name: str) -> str:
     """The unit that a column's name states, perhaps in LaTeX, or that a wavenumber implies."""
     name = re.sub(r"[${}]", "", name).replace("\\mu", "µ").replace("\\AA", "Å")
-    return unit_in(name) or ("cm-1" if re.search(rf"\b{_WAVENUMBER}\b", words(name)) else "")
+    is_inverse = re.search(rf"\b({_WAVENUMBER}|raman ?shift)\b", words(name))
+    return unit_in(re.sub(r"(?<!1)/|\.$", " ", plain(name))) or ("cm-1" if is_inverse else "")
 
 
 def role_of(name: str, roles: dict[str, str] = BIN_ROLES) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from retrieval.support.errors import InputError
+from retrieval.support.errors import InputError, NoSpectraError
 from retrieval.support.files import PathLike, check_readable, check_size
 from retrieval.support.names import find_name, listing
 from retrieval.tables.headers import named_sheet, numeric_sheet
@@ -22,9 +22,13 @@ _MOST_WORKSHEET_CELLS = 10**8  # Calamine's own limit, which counts only from th
 
 
 def file_of(path: Path) -> Path:
-    """The file in a path that may name a worksheet, as ``book.xlsx#Sheet2`` does."""
-    book, _, _ = path.name.rpartition("#")
-    return path.with_name(book) if book.lower().endswith(WORKBOOKS) else path
+    """The file in a path that may name a part, as ``book.xlsx#Sheet2`` or ``corn.mat#X`` does."""
+    name, _, _ = path.name.rpartition("#")
+    return path.with_name(name) if name.lower().endswith((*WORKBOOKS, ".mat")) else path
+
+
+def part_named(path: Path) -> str:
+    return path.name[len(file_of(path).name) + 1 :]
 
 
 def read_sheet(
@@ -72,7 +76,7 @@ def _read(
     else:
         found = [parse(read_blocks(file, block_size), str(file), "")]
     if not (sheets := [sheet for sheet in found if sheet is not None and len(sheet.lines)]):
-        raise InputError(f"{source} has no {lack}.")
+        raise NoSpectraError(f"{source} has no {lack}.")
     if len(sheets) > 1 and len(sheets := list(filter(suits, sheets)) or sheets) > 1:
         choices = listing(f"'{sheet.source}'" for sheet in sheets)
         raise InputError(f"{source} has several sheets. Name the one to read: {choices}.")
@@ -99,8 +103,7 @@ def _worksheets(path: Path) -> Iterator[tuple[str, bytes]]:
             return str(cell).removesuffix(".0")
         return '"' + cell.replace('"', '""') + '"' if re.search('["\t\r\n]', cell) else cell
 
-    file = file_of(path)
-    wanted = path.name[len(file.name) + 1 :]
+    file, wanted = file_of(path), part_named(path)
     try:
         book = CalamineWorkbook.from_path(file)
         for title in [find_name(wanted, book.sheet_names, "sheet")] if wanted else book.sheet_names:

@@ -188,17 +188,18 @@ def numeric_sheet(
         )
     sheet, kept = _sheet(rows, body, [""] * width, source)
     remarks = text.split("\n", first)[:first]
-    choices = (names for line in reversed(remarks) for names in _splittings(line))
+    choices = (names for line in reversed(remarks) for names in splittings(line))
     fitting = (names for names in choices if len(names) in (width, len(kept)))
     header = next(filter(is_header, fitting), sheet.header)
     header = [header[n] for n in kept] if len(header) == width else header
     return replace(sheet, header=header, remarks="\n".join(remarks))
 
 
-def _splittings(line: str) -> Iterator[list[str]]:
+def splittings(line: str) -> Iterator[list[str]]:
     """A header in a comment seldom has the separator of the rows under it."""
     line = re.sub(r"(?i)^[#! ]*((format|columns?)\s*:)? *", "", line).rstrip(" ")
-    for separator in (",", ";", "\t", r"\|", r"\s{2,}", r"\s+(?![(\[]\S{1,10}[)\]](\s|$))", r"\s+"):
+    before_a_unit = r"(?![(\[]\S{1,10}[)\]](\s|$))"
+    for separator in (",", ";", "\t", r"\|", r'"\s+"', r"\s{2,}", rf"\s+{before_a_unit}", r"\s+"):
         names = [name.strip(' "') for name in re.sub(separator, "\0", line).split("\0")]
         yield names
         yield [name for name in names if name]

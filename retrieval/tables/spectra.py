@@ -4,18 +4,25 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from retrieval.axes import unit_in
-from retrieval.support.errors import InputError
+from retrieval.support.errors import InputError, NoSpectraError
 from retrieval.support.names import listing, plain
-from retrieval.tables.channels import FEWEST_CHANNELS, Channels, axis_column, find_channels
+from retrieval.tables.channels import (
+    FEWEST_CHANNELS,
+    Channels,
+    axis_column,
+    find_channels,
+    names_samples,
+)
 from retrieval.tables.numbers import NUMBER, TEXT
+from retrieval.tables.ordinates import ordinate_in, with_ordinate
+from retrieval.tables.scans import names_after
 from retrieval.tables.sheets import Sheet, as_text, refuse_summary
+from retrieval.tables.signals import Signals, find_signals
 from retrieval.tables.table import Table
 
 
@@ -28,9 +35,14 @@ def table_from_sheet(sheet: Sheet, targets: Sequence[str]) -> Table:
     sheet = _with_header(sheet)
     if (axis := axis_column(sheet, targets)) is None:
         names, channels, spectra, columns = _from_rows(sheet, targets)
+        unit, ordinate = channels.unit, ordinate_in(" ".join(channels.affixes))
+        said: tuple[str, ...] = ()
     else:
-        names, channels, spectra, columns = _from_columns(sheet, axis, targets)
-    unit = channels.unit or ("" if axis is None else unit_in(sheet.header[axis]))
+        # Nameless columns in front of the wavelengths are saved row numbers.
+        others = [n for n, name in enumerate(sheet.header) if n != axis and (name or not axis)]
+        signals = find_signals(sheet, axis, others)
+        names, channels, spectra, columns = _from_columns(sheet, signals, targets)
+        unit, ordinate, said = channels.unit or signals.unit, signals.ordinate, signals.notes
     table = Table.from_arrays(spectra, channels.centres, columns, unit=unit, source=sheet.source)
     if len(table) > 2 and len(columns.columns):
         refuse_summary(str(columns.iloc[-1, 0]), table.place(-1))
@@ -43,7 +55,7 @@ def table_from_sheet(sheet: Sheet, targets: Sequence[str]) -> Table:
         for reason, positions in reasons.items()
         if len(positions)
     )
-    return replace(table, mark=sheet.mark, notes=notes)
+    return with_ordinate(replace(table, mark=sheet.mark, notes=(*said, *notes)), ordinate)
 
 
 def _with_header(sheet: Sheet) -> Sheet:
@@ -58,8 +70,7 @@ def _with_header(sheet: Sheet) -> Sheet:
         return sheet
     if any(channels.starts_evenly for channels in across):
         return sheet
-    stem, count = Path(sheet.source).stem, len(sheet.header) - 1
-    header = ["wavelength", *([stem] if count == 1 else (f"{stem}_{n + 1}" for n in range(count)))]
+    header = ["wavelength", *names_after(sheet.source, len(sheet.header) - 1)]
     columns = [
         pa.concat_arrays([pa.array([first], TEXT), cells.cast(TEXT)])
         for first, cells in zip(sheet.header, sheet.columns, strict=True)
@@ -87,14 +98,28 @@ def _from_rows(sheet: Sheet, targets: Sequence[str]) -> _Parts:
     columns = pd.DataFrame(dict(enumerate(series)), index=range(sum(map(len, lines))))
     columns.index = pd.Index(np.concatenate(lines), name="row")
     columns.columns = pd.Index([sheet.header[n] for n in others], dtype="str")
-    return sheet.header, channels, np.frombuffer(values).reshape(-1, len(positions)), columns
+    spectra = np.frombuffer(values).reshape(-1, len(positions))
+    if not any(name and (names_samples(name) or name in targets) for name in columns):
+        _refuse_headerless(channels.centres, spectra, sheet.source)
+    return sheet.header, channels, spectra, columns
 
 
-def _from_columns(sheet: Sheet, axis: int, targets: Sequence[str]) -> _Parts:
-    # Nameless columns in front of the wavelengths are saved row numbers.
-    samples = [n for n, name in enumerate(sheet.header) if n != axis and (name or not axis)]
-    if not samples:
-        raise InputError(f"{sheet.source} has wavelengths but no spectra.")
+def _refuse_headerless(centres: np.ndarray, spectra: np.ndarray, source: str) -> None:
+    """Without a header, the first spectrum would pass for the wavelengths."""
+    rows, steps = spectra[:100], np.diff(centres)
+    if np.allclose(steps, steps[0], rtol=0.02):
+        return
+    mean = rows.mean(0)
+    is_near = np.abs(centres - mean) <= 2 * np.ptp(rows, axis=0) + 0.2 * np.ptp(mean)
+    if is_near.mean() > 0.9 and np.ptp(mean) > 0 and np.corrcoef(centres, mean)[0, 1] > 0.9:
+        raise InputError(
+            f"{source}: its first row looks like the other rows, and not like wavelengths. Add a "
+            "header with the wavelength of each column."
+        )
+
+
+def _from_columns(sheet: Sheet, signals: Signals, targets: Sequence[str]) -> _Parts:
+    axis, samples = signals.axis, signals.samples
     first = _channels(sheet.text(axis), targets, sheet.source, "first column")
     names, values, labels = [], bytearray(), []
     for block in chain([sheet], sheet.later_blocks(samples)):
@@ -115,7 +140,7 @@ def _from_columns(sheet: Sheet, axis: int, targets: Sequence[str]) -> _Parts:
     columns = pd.concat([pd.DataFrame(index=range(len(samples))), *labels], axis=1)
     columns.index = pd.RangeIndex(2, len(samples) + 2, name="column")
     if "sample" not in map(plain, columns):
-        columns.insert(0, "sample", [sheet.header[n] for n in samples])
+        columns.insert(0, "sample", signals.names or names_after(sheet.source, len(samples)))
     return names, channels, spectra, columns
 
 
@@ -125,7 +150,7 @@ def _channels(names: Sequence[str], targets: Sequence[str], source: str, where: 
         sets = " and ".join(f"'{names[channels.positions[0]]}'" for channels in found)
         raise InputError(f"{source} has several sets of channels, from {sets}. Keep one.")
     if not found:
-        raise InputError(
+        raise NoSpectraError(
             f"{source} has no spectra: its {where} needs at least {FEWEST_CHANNELS} channels named "
             f"by number, like 850, 850 nm or x_001, but reads {listing(n[:30] for n in names)}."
         )

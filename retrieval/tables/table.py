@@ -33,6 +33,7 @@ class Table:
         mark: the decimal mark of the text in ``columns``, if known.
         notes: what a user should know about how it was read.
         label_key: the columns by which a second file's labels were matched, if they were.
+        ordinate: what the values are, such as "absorbance" or "reflectance (%)"; "" if unknown.
     """
 
     spectra: np.ndarray
@@ -42,6 +43,7 @@ class Table:
     mark: str | None = "."
     notes: tuple[str, ...] = ()
     label_key: tuple[str, ...] = ()
+    ordinate: str = ""
 
     @classmethod
     def from_arrays(

@@ -23,12 +23,17 @@ _ENCODING_SAMPLE_BYTES = 64 * 10**6
 # that each of its columns takes.
 _FEWEST_LINES, _LARGEST_BLOCK = 300, 16 * 10**6
 _LINES_TO_JUDGE_BY, _MOST_LINES_IN_A_CELL = 60, 2000
+# Avantes pads a name in its exports with zero bytes, which anywhere else mean damage.
+_NAME_PADDING = re.compile(rb"(spectrometer name[^\0\n]*)\0+")
 _SEPARATORS = "\t;|, "
 
 
 def read_blocks(file: Path, block_size: int = -1) -> Iterator[bytes]:
     """A text in UTF-8, in blocks of whole rows of at least this many bytes; by default one."""
-    not_text = InputError(f"{file} is damaged, or is not text. Save it as 'CSV UTF-8' or xlsx.")
+    not_text = InputError(
+        f"{file} is damaged, or is not text or another format that is read. Save it as "
+        "'CSV UTF-8' or xlsx, or export it from its instrument's program as text or JCAMP-DX."
+    )
     if (encoding := _encoding(file)) is None:
         raise not_text
     with pa.OSFile(str(file)) as raw:
@@ -36,7 +41,7 @@ def read_blocks(file: Path, block_size: int = -1) -> Iterator[bytes]:
         try:
             block = _read_block(text, block_size, _LINES_TO_JUDGE_BY)
             while block:
-                if b"\0" in block:
+                if b"\0" in block and b"\0" in (block := _NAME_PADDING.sub(rb"\1", block)):
                     raise not_text
                 yield block if block.isascii() else block.decode().replace("\ufeff", "").encode()
                 last_line = len(block) - block.rfind(b"\n", 0, -1)

@@ -5,6 +5,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -61,7 +62,7 @@ def write_tables(blocks: Iterable[Table], path: PathLike) -> None:
     from pyarrow import csv, parquet
 
     ending = check_table_ending(path)
-    blocks = (block.with_decimal_points() for block in blocks)
+    blocks = map(_as_written, blocks)
     with replacing(path) as temporary:
         if ending == ".npz":
             return _write_npz(iter(blocks), temporary)
@@ -78,6 +79,13 @@ def write_tables(blocks: Iterable[Table], path: PathLike) -> None:
         with writer:
             for batch in chain([first], batches):
                 writer.write_table(batch)
+
+
+def _as_written(table: Table) -> Table:
+    table = table.with_decimal_points()
+    if not table.ordinate:
+        return table
+    return replace(table, columns=table.columns.assign(ordinate=table.ordinate))
 
 
 def _as_arrow(table: Table, inert: bool) -> pa.Table:

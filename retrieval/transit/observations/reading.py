@@ -121,6 +121,20 @@ def is_observation(path: Path) -> bool:
     return False
 
 
+def may_be_observation(path: Path) -> bool:
+    """Whether a file that failed to read as an observation was probably meant as one."""
+    with suppress(InputError):
+        sheet = read_columns(path)
+        if any(header := sheet.header):
+            roles = kinds.roles_by_name(header).keys()
+            is_flux = not roles & {"error", "error_low"} and any(map(kinds.is_flux, header))
+            has_depths = bool(roles & {"depth", "ratio", "error", "error_low"}) and not is_flux
+            return has_depths or kinds.says_emission(sheet.remarks) or is_observation(path)
+        remarks = sheet.remarks.splitlines()
+        return 3 <= len(header) <= 6 and all(line.strip()[:1] in "#" for line in remarks)
+    return False
+
+
 def _per_file(name: str, value: Choice, count: int) -> list[str]:
     values = [value] if isinstance(value, str) else list(value or [""])
     if len(values) not in (1, count):

@@ -98,8 +98,10 @@ def read_catalogue(source: Catalogue | pd.DataFrame | PathLike) -> Catalogue:
     """From an Ariel challenge folder, or a table with a row for each planet or for each point."""
     if isinstance(source, Catalogue):
         return source
-    if not isinstance(source, pd.DataFrame) and is_challenge(Path(source)):
-        planets, centres, (depth, error) = read_observed(Path(source), "spectrum", "noise")
+    if not isinstance(source, pd.DataFrame) and (
+        is_challenge(path := Path(source)) or path.is_dir()
+    ):
+        planets, centres, (depth, error) = read_observed(path, "spectrum", "noise")
         found = _in_fractions(planets, bins_of(Axis(centres, "µm")), depth, error, "", str(source))
     else:
         sheet = read_rows(

@@ -1,0 +1,1 @@
+"""The files that instruments and their programs write, a module for each format."""
