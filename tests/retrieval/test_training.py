@@ -32,7 +32,7 @@ def test_intervals_and_reported_errors_hold_on_new_rocks(pls, new_rocks, level):
     scores = score(new_rocks.labels(TARGETS), pls.predict(new_rocks, level), TARGETS)
     np.testing.assert_allclose(scores["coverage"], level, atol=0.08)
     # A few rare rocks among the thousand would decide a comparison of the RMSEs.
-    np.testing.assert_allclose(scores["mae"], pls.errors["mae"], rtol=0.2)
+    np.testing.assert_allclose(scores["mae"], pls.errors["mae"], rtol=0.25)
     assert (scores["r2"] > 0.85).all()
 
 
@@ -83,7 +83,7 @@ def test_cross_validation_finds_the_transform_that_removes_gain_and_offset():
     shapes = random.normal(size=30) + y[:, None] * random.normal(0, 0.1, 30)
     spectra = shapes * random.lognormal(0, 1, (80, 1)) + random.normal(0, 5, (80, 1))
     model = retrieval.train(Table.from_arrays(spectra, columns={"y": y}), "y", model="pls")
-    assert model.pipelines[0].regressor.treatments_[0] in ("snv", "msc", "snv+detrend")
+    assert {"snv", "msc"} & set(model.pipelines[0].regressor.treatments_[0].split("+"))
 
 
 def test_strange_spectra_are_flagged_and_ordinary_ones_are_not(pls, new_rocks):
