@@ -41,6 +41,14 @@ def check_size(path: Path, size: float, limit: float | None = None) -> None:
         )
 
 
+def opening(path: Path, size: int) -> bytes:
+    """A file's first bytes, and none of a folder or of what does not exist."""
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(size)
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path that takes the place of ``path`` once the block succeeds."""

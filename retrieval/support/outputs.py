@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from retrieval.support.errors import InputError
-from retrieval.support.files import PathLike
+from retrieval.support.files import PathLike, opening
 from retrieval.support.names import listing
 from retrieval.support.store import SURVEY_MODEL, read_document
 
@@ -77,8 +77,7 @@ def _is_kind(path: Path, kind: Kind) -> bool:
 
 
 def _opening(path: Path) -> str:
-    with path.open("rb") as file:
-        return file.read(_BYTES_READ).decode(errors="replace")
+    return opening(path, _BYTES_READ).decode(errors="replace")
 
 
 def _columns(path: Path) -> list[str]:

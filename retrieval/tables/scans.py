@@ -16,14 +16,6 @@ from retrieval.tables.table import Table
 LARGEST_BYTES = 500 * 10**6
 
 
-def opening(path: Path, size: int) -> bytes:
-    """A file's first bytes, and none of anything else."""
-    if not path.is_file():
-        return b""
-    with path.open("rb") as file:
-        return file.read(size)
-
-
 @contextmanager
 def parsing(path: Path, kind: str) -> Iterator[None]:
     """Refuse a file that is too large, or that the parser in the block fails on."""

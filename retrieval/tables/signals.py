@@ -12,11 +12,16 @@ from retrieval.tables.ordinates import INTENSITY, ordinate_in
 from retrieval.tables.sheets import Sheet
 
 # Where a file has several axes, the first of these is taken.
-_AXES = (r"raman ?shift", r"wave( ?lengths?)?|wvl|wl|lambda|λ", r"wave ?numbers?", r"pixels?|chan")
+_AXES = (
+    r"raman ?shift( \d+)?",
+    r"(wave( ?lengths?)?|wvl|wl|lambda|λ)( \d+)?",
+    r"wave ?numbers?( \d+)?",
+    r"pixels?|chan",
+)
 _BACKGROUND = r"dark|background|bkg|bg|reference|ref|baseline"
 _RAW = (
     r"sample|target|scope|raw|data|signal|spectrum|scan|counts?|dn|norm|rad|irr|irrad|intensity"
-    r"|unitless|a|u|au|arb|units?"
+    r"|unitless|arb|units?|mode|for"
 )
 _RESULT = (
     r"abs|absorbance|refl|reflect|reflectance|reflection|transmittance|transmission|r|t|tr|tgt"
@@ -46,16 +51,26 @@ def names_axis(name: str) -> bool:
 
 
 def _axis_rank(name: str) -> int:
-    text = re.sub(r" \d+$", "", words(name))
+    text = words(name)
     return next((n for n, axis in enumerate(_AXES) if re.fullmatch(axis, text)), len(_AXES))
+
+
+def _parts(name: str) -> list[str]:
+    """Its words and numbers, without units. Parentheses may hold more, as in "Rad. (Ref.)"."""
+    text = re.sub(r"\[.*\]|\ba\.?u\b|\b(100|0) ?%t", "", plain(name))
+    return re.findall(r"[^\W\d_]+|\d+", text)
 
 
 def is_background(name: str) -> bool:
     """Whether it names a dark or a reference. "Dark chocolate" and "Reference 2" are samples."""
-    text = " ".join(re.findall(r"[^\W_]+", re.sub(r"\[.*\]|(100|0) ?%t", "", plain(name))))
-    other = f"{_RAW}|{_BACKGROUND}|white|current"
+    text, other = " ".join(_parts(name)), f"{_RAW}|{_BACKGROUND}|white|current"
     is_named = re.fullmatch(rf"(({other}) )*({_BACKGROUND})( ({other}))*", text)
-    return bool(is_named) and not re.search(r"\b(a|u|sample)$", text.removesuffix(" a u"))
+    return bool(is_named) and not text.endswith("sample")
+
+
+def _quantity(name: str) -> list[str]:
+    """What numbered columns of one kind have in common."""
+    return [part for part in _parts(name) if not part.isdecimal()]
 
 
 def _role(name: str) -> _Role:
@@ -63,11 +78,12 @@ def _role(name: str) -> _Role:
         return _Role.AXIS
     if is_background(name):
         return _Role.BACKGROUND
-    parts = re.findall(r"[^\W\d_]+", re.sub(r"\[.*\]", "", plain(name)))
+    parts = _quantity(name)
     known = f"{_RAW}|{_RESULT}|{_BACKGROUND}"
     rest = [part for part in parts if not re.fullmatch(known, part)]
     if rest and all(re.fullmatch(rf"{ERROR}|errors?|dev|stdev", part) for part in rest):
-        return _Role.ERROR if rest != ["e"] else _Role.SAMPLE
+        # "Sample E" and "Std 1" are samples.
+        return _Role.ERROR if rest != ["e"] and parts == _parts(name) else _Role.SAMPLE
     if rest:
         return _Role.SAMPLE
     if ordinate_in(name) not in ("", INTENSITY):
@@ -101,8 +117,11 @@ def find_signals(sheet: Sheet, axis: int, others: Sequence[int]) -> Signals:
     has_background = _Role.BACKGROUND in roles.values()
     ordinates = [ordinate_in(header[n]) for n in samples]
     if not is_named:
-        ordinate = next(ordinate_in(header[n]) for n in samples if roles[n] == best)
-        samples = [n for n in samples if roles[n] == best and ordinate_in(header[n]) == ordinate]
+        samples = [n for n in samples if roles[n] == best]
+        if best > _Role.RAW or has_background:
+            # Programs put their result last.
+            samples = [n for n in samples if _quantity(header[n]) == _quantity(header[samples[-1]])]
+        ordinate = ordinate_in(header[samples[-1]])
         if best == _Role.RAW and has_background:
             ordinate = INTENSITY
     elif (

@@ -93,6 +93,12 @@ TEXTS = {
         "nm",
         "intensity",
     ),
+    "corrected.txt": (
+        "Average: 2 scans\nWave;Sample;Dark;Scope Corrected for Dark\n"
+        + lines(X, Y + DARK, DARK, Y, separator=";"),
+        "",
+        "",
+    ),
     "labspec.txt": (LABSPEC + lines(X, Y), "cm-1", "intensity"),
     "nirscan.csv": (
         "Method:,Column 1,,\nShift Vector Coefficients:,-5.5,0.04,-7.3e-05,,\nPGA Gain:,64,,\n"
@@ -406,6 +412,23 @@ def test_show_takes_no_faulty_transit_for_a_table(capsys):
     assert run(f"show {transit}") == 1
     assert "needs wavelengths, depths and errors" in capsys.readouterr().err
     assert run(f"show {transit} --table") == 0
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["Std 1", "Std 2"],
+        ["Pixel 1", "Pixel 2"],
+        ["Sample A", "Sample E"],
+        ["Absorbance A", "Absorbance B"],
+        ["raw", "cooked"],
+        ["R", "T"],
+    ],
+)
+def test_samples_may_be_named_like_other_things(names):
+    header = "\t".join(["wavelength", *names])
+    table = read_table(saved("a.txt", f"{header}\n{lines(X, Y, 2 * Y)}"))
+    assert table.columns["sample"].tolist() == names
 
 
 def test_only_names_of_darks_and_references_are_backgrounds():

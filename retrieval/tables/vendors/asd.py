@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from retrieval.support.files import opening
 from retrieval.tables.ordinates import INTENSITY, REFLECTANCE, TRANSMITTANCE
-from retrieval.tables.scans import opening, parsing, scan_table
+from retrieval.tables.scans import parsing, scan_table
 from retrieval.tables.table import Table
 
 # The version, the kind of data, the first wavelength and the step, the number format, the channels.

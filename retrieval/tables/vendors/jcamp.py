@@ -11,10 +11,11 @@ import numpy as np
 
 from retrieval.axes import unit_in
 from retrieval.support.errors import InputError
+from retrieval.support.files import opening
 from retrieval.support.names import listing
 from retrieval.tables.merging import stack_tables
 from retrieval.tables.ordinates import ordinate_in
-from retrieval.tables.scans import opening, parsing, scan_table
+from retrieval.tables.scans import parsing, scan_table
 from retrieval.tables.signals import is_background
 from retrieval.tables.table import MOST_CHANNELS, Table
 from retrieval.tables.text import read_text

@@ -6,8 +6,9 @@ from typing import IO
 
 from retrieval.axes import unit_named
 from retrieval.support.errors import InputError
+from retrieval.support.files import opening
 from retrieval.tables.ordinates import ordinate_in
-from retrieval.tables.scans import opening, parsing, scan_table
+from retrieval.tables.scans import parsing, scan_table
 from retrieval.tables.table import Table
 
 

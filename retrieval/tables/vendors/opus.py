@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from retrieval.support.errors import InputError
+from retrieval.support.files import opening
 from retrieval.tables.ordinates import (
     ABSORBANCE,
     INTENSITY,
@@ -11,7 +12,7 @@ from retrieval.tables.ordinates import (
     REFLECTANCE,
     TRANSMITTANCE,
 )
-from retrieval.tables.scans import opening, parsing, scan_table
+from retrieval.tables.scans import parsing, scan_table
 from retrieval.tables.table import Table
 
 # By the code of a block's contents. A file holds several, and the first of these is read.
