@@ -18,7 +18,14 @@ import numpy as np
 from flax import nnx
 from jax import Array, lax
 
-from fdiv.fusion import fused_sums, short_factor, stored, with_stored_gradient, without_gradient
+from fdiv.fusion import (
+    fused_sums,
+    short_factor,
+    shortcut,
+    stored,
+    with_stored_gradient,
+    without_gradient,
+)
 from fdiv.network import Step
 
 _MOMENTUM = 0.9
@@ -120,7 +127,7 @@ def _winning_response_backward(inputs: tuple[Array, ...], gradient: Array) -> tu
     winner, gradient = (array.reshape(-1, short, array.shape[1]) for array in (winner, gradient))
     gradient = jnp.where(winner >= 0, gradient, 0)
     terms = [gradient * value for value in _winning_patch(samples, len(kernel), winner)]
-    sums = jnp.stack([part.sum(0) for part in fused_sums([*terms, gradient], axis=1)])
+    sums = fused_sums([*terms, gradient], axis=1)
     return by_samples, sums[:-1], sums[-1:], None
 
 
@@ -155,8 +162,7 @@ def _patch_moments(signal: Array, kernel: Array, weights: Array) -> tuple[Array,
     patch = [first - centre, *(value - first for value in later)]
     rows, columns = np.tril_indices(taps)
     terms = patch + [patch[i] * patch[j] for i, j in zip(rows, columns, strict=True)]
-    parts = fused_sums([term * weights.reshape(shape) for term in terms], axis=0)
-    sums = jnp.stack([part.sum() for part in parts])
+    sums = fused_sums([term * weights.reshape(shape) for term in terms], axis=0)
     index = np.empty((taps, taps), int)
     index[rows, columns] = index[columns, rows] = np.arange(taps, len(terms))
     mean = sums[:taps, None]
@@ -181,7 +187,7 @@ def _winner(candidates: Callable[[], list[Array]], step: Step | None) -> Array:
 
     if step is None:
         return search(None)
-    return lax.cond(jnp.asarray(step.dropout) > 0, lambda: search(step), lambda: search(None))
+    return shortcut(jnp.asarray(step.dropout) == 0, partial(search, None), partial(search, step))
 
 
 def survivors(step: Step, shape: tuple[int, ...], at: int, pool: int) -> Array:

@@ -13,6 +13,7 @@ from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fdiv.compiling import map_blocks
+from fdiv.devices import rows_per_call
 from fdiv.network import arrays_of, with_arrays
 from fdiv.splits import held_out_rows
 from fdiv.targets import StandardisedTargets
@@ -20,6 +21,8 @@ from fdiv.training import Job, Training, train, train_many
 
 _FEWEST_GROUPS_TO_VALIDATE = 5
 _VALUES_PER_PREDICTION = 2**16
+_ACCELERATOR_VALUES_PER_PREDICTION = 2**21
+_BYTES_PER_VALUE = 256  # of the CNN's activations, for each channel of a spectrum
 
 
 class NetworkRegressor(StandardisedTargets, MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -112,7 +115,12 @@ class NetworkRegressor(StandardisedTargets, MultiOutputMixin, RegressorMixin, Ba
         spectra = self._scale(validate_data(self, X, reset=False, dtype=float))
         graph, state = nnx.split(self.network_)
         # One batch shape: a single compilation, and a result that never depends on other rows.
-        size = int(np.clip(_VALUES_PER_PREDICTION // spectra.shape[1], 1, 256))
+        width = spectra.shape[1]
+        size = rows_per_call(
+            _BYTES_PER_VALUE * width,
+            cpu=int(np.clip(_VALUES_PER_PREDICTION // width, 1, 256)),
+            most=int(np.clip(_ACCELERATOR_VALUES_PER_PREDICTION // width, 1, 4096)),
+        )
         return self._restore_targets(map_blocks(partial(_apply, graph, state), spectra, size))
 
     @property

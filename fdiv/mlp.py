@@ -3,8 +3,9 @@
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jax import Array, lax
+from jax import Array
 
+from fdiv.fusion import shortcut
 from fdiv.network import Network, Step
 
 
@@ -56,7 +57,7 @@ def _drop(activations: Array, step: Step, layer: int) -> Array:
         kept = jax.random.uniform(key, activations.shape, rate.dtype) >= rate
         return kept.astype(rate.dtype) / (1 - rate)
 
-    return activations * lax.cond(rate != 0, draw, lambda: jnp.ones_like(activations))
+    return activations * shortcut(rate == 0, lambda: jnp.ones_like(activations), draw)
 
 
 @jax.jit(static_argnums=1)
