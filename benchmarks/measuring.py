@@ -1,5 +1,6 @@
 """Timing a contender and its peer in turns, each in a process of its own."""
 
+import argparse
 import multiprocessing
 import resource
 import statistics
@@ -22,6 +23,7 @@ class Case(NamedTuple):
     ours: Callable[[], Round]
     peer: Callable[[], Round] | None
     rounds: int = 9
+    compiled_peer: Callable[[], Round] | None = None
 
 
 class Measurement(NamedTuple):
@@ -72,12 +74,12 @@ def _run_round() -> tuple[float, float, int]:
 
 
 def measure(case: Case) -> list[Measurement]:
-    """Ours and any peer's. Taking turns gives both the same share of a noisy machine."""
+    """Ours and any peers'. Taking turns gives all the same share of a noisy machine."""
     with ExitStack() as stack:
         context = multiprocessing.get_context("spawn")
         workers = [
             stack.enter_context(ProcessPoolExecutor(1, context, _set_up, (prepare,)))
-            for prepare in filter(None, (case.ours, case.peer))
+            for prepare in filter(None, (case.ours, case.peer, case.compiled_peer))
         ]
         rounds: list[list[tuple[float, float, int]]] = [[] for _ in workers]
         for _ in range(case.rounds + 1):
@@ -90,6 +92,14 @@ def measure(case: Case) -> list[Measurement]:
         warm_up = max(0.0, first[1] - statistics.median(elapsed))
         measurements.append(Measurement(statistics.median(units), first[1], warm_up, peaks[-1]))
     return measurements
+
+
+def command_line(description: str | None, quick: str) -> argparse.ArgumentParser:
+    """The arguments that every benchmark takes."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", help="keep only the cases whose names contain one")
+    parser.add_argument("--quick", action="store_true", help=quick)
+    return parser
 
 
 def print_table(heads: str, rows: Iterable[str]) -> None:

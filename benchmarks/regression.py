@@ -14,27 +14,52 @@ def _normal(*shapes: tuple[int, int]) -> list[np.ndarray]:
     return [random.standard_normal(shape, np.float32) for shape in shapes]
 
 
-def our_regulariser(batch: int, calls: int, calling: str) -> Round:
+def our_regulariser(batch: int, calls: int, awaited: bool) -> Round:
     import jax
 
     import fdiv
 
-    jax.config.update("jax_cpu_enable_async_dispatch", calling != "synchronous")
     x, y = jax.device_put(_normal((batch, _TARGETS), (batch, _TARGETS)))
     function = jax.jit(jax.value_and_grad(fdiv.divergence))
-    if calling != "queued":
+    if awaited:
         return repeated(lambda: function(x, y)[1].block_until_ready(), calls, id)
-    return repeated(lambda: function(x, y), calls, jax.block_until_ready)
+
+    def descend(x: jax.Array, y: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def step(x: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+            # Each step moves x, so that the compiler can lift none of the work out of the loop.
+            value, gradient = function(x, y)
+            return x - 1e-3 * gradient, value
+
+        return jax.lax.scan(step, x, length=calls)
+
+    loop = jax.jit(descend)
+    return once(lambda: jax.block_until_ready(loop(x, y)), calls)
 
 
-def pytorch_regulariser(batch: int, calls: int) -> Round:
+def empty_call(calls: int) -> Round:
+    """The floor of an awaited call: the same arguments and results, and no arithmetic."""
+    import jax
+
+    x, y = jax.device_put(_normal((16, _TARGETS), (16, _TARGETS)))
+    function = jax.jit(lambda x, y: (y[0, 0], -x))
+    return repeated(lambda: function(x, y)[1].block_until_ready(), calls, id)
+
+
+def pytorch_regulariser(batch: int, calls: int, awaited: bool, device: str, compile: bool) -> Round:
     import torch
 
-    from benchmarks.pytorch_peer import divergence
+    from benchmarks import pytorch_peer as peer
 
-    x, y = map(torch.from_numpy, _normal((batch, _TARGETS), (batch, _TARGETS)))
+    x, y = (torch.from_numpy(a).to(device) for a in _normal((batch, _TARGETS), (batch, _TARGETS)))
     x.requires_grad_()
-    return repeated(lambda: torch.autograd.grad(divergence(x, y), x), calls, id)
+    divergence = peer.compiled(peer.divergence, device) if compile else peer.divergence
+
+    def call() -> None:
+        torch.autograd.grad(divergence(x, y), x)
+        if awaited:
+            peer.wait()
+
+    return repeated(call, calls, peer.wait)
 
 
 def our_fit(batch: int, channels: int, dropout: float, steps: int, epochs: int) -> Round:
@@ -47,12 +72,17 @@ def our_fit(batch: int, channels: int, dropout: float, steps: int, epochs: int) 
     return once(partial(model.fit, x, y), steps * epochs)
 
 
-def pytorch_fit(batch: int, channels: int, dropout: float, steps: int, epochs: int) -> Round:
-    from benchmarks.pytorch_peer import cnn, fit
+def pytorch_fit(
+    batch: int, channels: int, dropout: float, steps: int, epochs: int, device: str, compile: bool
+) -> Round:
+    from benchmarks import pytorch_peer as peer
 
     x, y = _normal((batch * steps, channels), (batch * steps, _TARGETS))
-    network = cnn(1 if channels == 52 else 5, _TARGETS, dropout)  # the pooling that ours chooses
-    return once(partial(fit, network, x, y, epochs, batch, {"weight": 1.0}), steps * epochs)
+    pool = 1 if channels == 52 else 5  # as ours chooses
+    network = peer.cnn(pool, _TARGETS, dropout).to(device)
+    loss = peer.compiled(peer.loss, device) if compile else peer.loss
+    fit = partial(peer.fit, network, x, y, epochs, batch, {"weight": 1.0}, objective=loss)
+    return once(fit, steps * epochs)
 
 
 def _rocks(rows: int, channels: int) -> tuple[np.ndarray, np.ndarray]:
@@ -86,24 +116,26 @@ def sklearn_pls(rows: int, channels: int) -> Round:
     return once(partial(lambda: [tuned(labels) for labels in y.T]))
 
 
-def _regulariser(batch: int, calls: int, calling: str = "queued") -> Case:
+def _regulariser(device: str, batch: int, calls: int, awaited: bool = False) -> Case:
+    peer = partial(pytorch_regulariser, batch, calls, awaited, device)
     return Case(
-        f"regulariser, b = {batch}, {calling}",
-        partial(our_regulariser, batch, calls, calling),
-        partial(pytorch_regulariser, batch, calls),
-        rounds=15,
+        f"regulariser, b = {batch}, {'awaited' if awaited else 'in a loop'}",
+        partial(our_regulariser, batch, calls, awaited),
+        partial(peer, False),
+        compiled_peer=partial(peer, True),
     )
 
 
 def _step(
-    batch: int, channels: int, dropout: float = 0.0, steps: int = 25, epochs: int = 10
+    device: str, batch: int, channels: int, dropout: float = 0.0, steps: int = 25, epochs: int = 20
 ) -> Case:
     shape = (batch, channels, dropout, steps, epochs)
     return Case(
-        f"step, {batch} x {channels}" + ", dropout" * bool(dropout),
+        f"step, {batch} x {channels}" + (", dropout" if dropout else ""),
         partial(our_fit, *shape),
-        partial(pytorch_fit, *shape),
-        rounds=5,
+        partial(pytorch_fit, *shape, device, False),
+        rounds=3,
+        compiled_peer=partial(pytorch_fit, *shape, device, True),
     )
 
 
@@ -112,19 +144,28 @@ def _pls(rows: int, channels: int) -> Case:
     return Case(f"tuned pls, {rows} x {channels}", *sides, rounds=3)
 
 
-def cases() -> list[Case]:
+def pytorch_cases(device: str) -> list[Case]:
+    """``device`` is PyTorch's name for the one that JAX has been given."""
+    regulariser, step = partial(_regulariser, device), partial(_step, device)
+    if device != "cpu":
+        return [
+            *(regulariser(batch, 200) for batch in (16, 256, 2048)),
+            regulariser(16_384, 5),
+            regulariser(16, 500, awaited=True),
+            Case("regulariser's floor, an empty awaited call", partial(empty_call, 500), None),
+            step(16, 6094, epochs=40),
+            step(256, 6094, steps=4, epochs=100),
+        ]
     return [
-        *(
-            _regulariser(batch, calls, calling)
-            for batch, calls in ((16, 2000), (256, 200))
-            for calling in ("queued", "synchronous", "awaited")
-        ),
-        _regulariser(2048, 3),
-        _step(16, 6094),
-        _step(16, 6094, dropout=0.05),
-        _step(16, 7933),
-        _step(16, 52, epochs=40),
-        _step(256, 6094, steps=2, epochs=4),
-        _pls(400, 6094),
-        _pls(20_000, 52),
+        *(regulariser(batch, calls) for batch, calls in ((16, 2000), (256, 200), (2048, 3))),
+        regulariser(16, 2000, awaited=True),
+        Case("regulariser's floor, an empty awaited call", partial(empty_call, 2000), None),
+        step(16, 6094),
+        step(16, 6094, dropout=0.05, epochs=10),
+        step(16, 52, epochs=40),
+        step(256, 6094, steps=2, epochs=4),
     ]
+
+
+def pls_cases() -> list[Case]:
+    return [_pls(400, 6094), _pls(20_000, 52)]

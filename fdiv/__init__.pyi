@@ -11,6 +11,7 @@ from .losses import divergence_loss as divergence_loss
 from .losses import divergence_penalty as divergence_penalty
 from .losses import regression_loss as regression_loss
 from .losses import regression_score as regression_score
+from .losses import regression_terms as regression_terms
 from .losses import squared_error as squared_error
 from .losses import weight_penalty as weight_penalty
 from .mlp import MLP as MLP

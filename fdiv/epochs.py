@@ -27,7 +27,8 @@ class Batch(NamedTuple):
     key: Array
 
 
-Loss = Callable[[Any, Batch, Any], Array]
+Metrics = dict[str, Array]
+Loss = Callable[[Any, Batch, Any], Array | tuple[Array, Metrics]]
 Score = Callable[[Any, Batch], tuple[Array, Array]]
 Optimizer: TypeAlias = Callable[[Any], optax.GradientTransformation] | optax.GradientTransformation
 Schedule = Callable[[Array], Array]
@@ -96,8 +97,8 @@ def start(parameters: Any, buffers: Any, optimizer: Optimizer, learning_rate: fl
 
 def run_epoch(
     recipe: Recipe, structure: Any, leaves: list[Array], inputs: Inputs, order: Array, epoch: Array
-) -> tuple[list[Array], Array]:
-    """One pass over the rows in the given order: the new state, and its loss and score.
+) -> tuple[list[Array], tuple[Array, Array, Metrics]]:
+    """One pass over the rows in the given order: the new state, and its loss, score and metrics.
 
     The state comes as ``leaves``, since plain lists cross the jit boundary far faster than NNX's
     own containers.
@@ -106,11 +107,13 @@ def run_epoch(
 
     def objective(parameters: Any, buffers: Any, batch: Batch) -> tuple[Array, Any]:
         network = nnx.merge(recipe.training_graph, parameters, buffers, copy=True)
-        return recipe.loss(network, batch, inputs.strengths), variables(network)[1]
+        found = recipe.loss(network, batch, inputs.strengths)
+        loss, metrics = found if isinstance(found, tuple) else (found, {})
+        return loss, (metrics, variables(network)[1])
 
-    def learn(carry: tuple[Any, ...], batch: Batch) -> tuple[tuple[Any, ...], tuple[Array, Array]]:
+    def learn(carry: tuple[Any, ...], batch: Batch) -> tuple[tuple[Any, ...], Any]:
         parameters, buffers, moments, steps = carry
-        (loss, buffers), gradient = jax.value_and_grad(objective, has_aux=True)(
+        (loss, (metrics, buffers)), gradient = jax.value_and_grad(objective, has_aux=True)(
             parameters, buffers, batch
         )
         done = steps.astype(float) / inputs.all_steps
@@ -119,10 +122,12 @@ def run_epoch(
         with jax.numpy_dtype_promotion("standard"):  # Optax's Muon fails under "strict".
             updates, moments = optimizer.update(gradient, moments, parameters)
         parameters = optax.apply_updates(parameters, updates)
-        return (parameters, buffers, moments, steps + 1), (loss, batch.rows.sum())
+        rows = batch.rows.sum()
+        counts = {name: jnp.where(jnp.isnan(value), 0, rows) for name, value in metrics.items()}
+        return (parameters, buffers, moments, steps + 1), ((loss, metrics), (rows, counts))
 
     old = structure.unflatten(leaves)
-    learned, loss = _sweep(learn, old[:4], inputs.rows, order, recipe.batch_size, key)
+    learned, (loss, metrics) = _sweep(learn, old[:4], inputs.rows, order, recipe.batch_size, key)
     # The old average counts for more as the epochs pass, so that it spans a fixed share of them.
     memory = 1 - 1 / (1 + inputs.averaging * epoch)
 
@@ -146,30 +151,36 @@ def run_epoch(
         (average, jnp.asarray(epoch, jnp.int32), score.astype(old.best_score.dtype)),
         (old.best, old.best_epoch, old.best_score),
     )
-    return jax.tree.leaves((*learned, average, *best)), jnp.stack([loss, score])
+    return jax.tree.leaves((*learned, average, *best)), (loss, score, metrics)
 
 
 def _sweep(
-    visit: Callable[[Any, Batch], tuple[Any, tuple[Array, Array]]],
+    visit: Callable[[Any, Batch], tuple[Any, tuple[Any, Any]]],
     state: Any,
     rows: Rows,
     order: Array,
     batch_size: int,
     key: Array,
-) -> tuple[Any, Array]:
-    """Carry a state through the batches, and pool the (mean, count) that each visit returns."""
+) -> tuple[Any, Any]:
+    """Carry a state through the batches, and pool the (means, counts) that each visit returns."""
     slots = jnp.arange(batch_size)
 
-    def body(index: Array, carry: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
-        state, total, count = carry
+    @jax.jit  # so that finding the results' structure and running the loop share one trace
+    def step(index: Array, state: Any) -> tuple[Any, Any]:
         first = index * batch_size
         left = rows.size - first
         chosen = order[first + slots % left]
         batch = Batch(rows.x[chosen], rows.y[chosen], slots < left, jax.random.fold_in(key, index))
-        state, (mean, weight) = visit(state, batch)
-        mean, weight = jnp.asarray(mean, total.dtype), jnp.asarray(weight, total.dtype)
-        return state, total + mean * weight, count + weight
+        state, pooled = visit(state, batch)
+        means, counts = jax.tree.map(lambda value: jnp.asarray(value, float), pooled)
+        sums = jax.tree.map(lambda m, count: jnp.where(count > 0, m * count, 0), means, counts)
+        return state, (sums, counts)
 
-    batches = -(-rows.size // batch_size)
-    state, total, count = lax.fori_loop(0, batches, body, (state, jnp.zeros(()), jnp.zeros(())))
-    return state, total / count
+    def body(index: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+        state, terms = step(index, carry[0])
+        return state, jax.tree.map(jnp.add, carry[1], terms)
+
+    first = jnp.zeros((), rows.size.dtype)
+    zeros = jax.tree.map(lambda s: jnp.zeros(s.shape), jax.eval_shape(step, first, state)[1])
+    state, totals = lax.fori_loop(first, -(-rows.size // batch_size), body, (state, zeros))
+    return state, jax.tree.map(jnp.divide, *totals)

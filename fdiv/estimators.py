@@ -55,6 +55,7 @@ class CNNRegressor(NetworkRegressor):
         weights_: its parameters and batch-norm statistics as NumPy arrays, by name.
         best_epoch_: the epoch kept, counted from 0.
         loss_curve_: the mean training loss of each epoch.
+        metrics_: each epoch's mean ``squared_error`` and ``divergence`` on its training batches.
         validation_curve_: each epoch's mean squared error on standardised validation targets.
 
     Example:

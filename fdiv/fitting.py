@@ -107,6 +107,7 @@ class NetworkRegressor(StandardisedTargets, MultiOutputMixin, RegressorMixin, Ba
         self.weights_ = arrays_of(result.network)
         self.best_epoch_ = result.best_epoch
         self.loss_curve_, self.validation_curve_ = result.losses, result.scores
+        self.metrics_ = result.metrics
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:

@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from fdiv.divergence import divergence
-from fdiv.epochs import Batch
+from fdiv.epochs import Batch, Metrics
 from fdiv.network import Network, Step
 from fdiv.samples import as_floats, replicated
 
@@ -95,9 +95,22 @@ def divergence_penalty(
         >>> round(float(divergence_penalty(targets + 100, targets, 8.0, 0.5)), 3)
         2.0
     """
+    return _penalty_and_divergence(predictions, targets, weight, target_divergence, scale, paired)[
+        0
+    ]
+
+
+def _penalty_and_divergence(
+    predictions: Array,
+    targets: Array,
+    weight: ArrayLike,
+    target_divergence: ArrayLike,
+    scale: ArrayLike,
+    paired: ArrayLike,
+) -> tuple[Array, Array]:
     predictions, targets = _matching(predictions, targets)
     if len(targets) < _FEWEST_COMPLETE_ROWS:
-        return jnp.zeros((), targets.dtype)
+        return jnp.zeros((), targets.dtype), jnp.full((), jnp.nan, targets.dtype)
     complete = ~jnp.isnan(targets).reshape(len(targets), -1).any(1)
     enough = complete.sum() >= _FEWEST_COMPLETE_ROWS
     # A discarded D must still be finite, or its gradient would be 0 * NaN.
@@ -105,7 +118,7 @@ def divergence_penalty(
     filled = jnp.where(jnp.isnan(targets), 0, targets)
     found = divergence(predictions, filled, scale, x_mask=rows, y_mask=rows, paired=paired)
     weight, gamma = (jnp.asarray(value, found.dtype) for value in (weight, target_divergence))
-    return jnp.where(enough, weight * (found - gamma) ** 2, 0)
+    return jnp.where(enough, weight * (found - gamma) ** 2, 0), jnp.where(enough, found, jnp.nan)
 
 
 def divergence_loss(
@@ -151,19 +164,30 @@ def regression_loss(network: nnx.Module, batch: Batch, strengths: Strengths | No
 
     ``strengths.dropout`` reaches a :class:`fdiv.Network`; any other module keeps its own dropout.
     """
+    return regression_terms(network, batch, strengths)[0]
+
+
+def regression_terms(
+    network: nnx.Module, batch: Batch, strengths: Strengths | None
+) -> tuple[Array, Metrics]:
+    """:func:`regression_loss`, and its ``squared_error`` and ``divergence`` to log."""
     strengths = strengths or Strengths()
     if isinstance(network, Network):
         predictions = network(batch.x, Step(batch.rows, strengths.dropout, batch.key))
     else:
         predictions = network(batch.x)
-    fit = divergence_loss(
-        *_real_rows(predictions, batch),
+    predictions, targets = _real_rows(predictions, batch)
+    error = squared_error(predictions, targets)
+    penalty, found = _penalty_and_divergence(
+        predictions,
+        targets,
         strengths.weight,
         strengths.target_divergence,
         strengths.scale,
         strengths.paired,
     )
-    return fit + weight_penalty(nnx.state(network, nnx.Param), strengths.l1, strengths.l2)
+    decay = weight_penalty(nnx.state(network, nnx.Param), strengths.l1, strengths.l2)
+    return error + penalty + decay, {"squared_error": error, "divergence": found}
 
 
 def regression_score(network: nnx.Module, batch: Batch) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """The one training loop: any Flax NNX network, any loss, strengths as traced values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -9,11 +9,9 @@ import numpy as np
 import optax
 from flax import nnx
 from jax import Array
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import ArrayLike
 
-from fdiv.compiling import tuned_jit
-from fdiv.devices import usable_devices
+from fdiv import checkpoints
 from fdiv.epochs import (
     Inputs,
     Loss,
@@ -22,15 +20,15 @@ from fdiv.epochs import (
     Rows,
     Schedule,
     Score,
-    run_epoch,
+    State,
     start,
     variables,
 )
-from fdiv.losses import regression_loss, warn_if_idle
+from fdiv.losses import regression_loss, regression_terms, warn_if_idle
+from fdiv.placement import Single, Stacked
 
 _Module = TypeVar("_Module", bound=nnx.Module)
 _Data = tuple[ArrayLike, ArrayLike]
-_SPLIT = PartitionSpec("networks")
 
 
 class Job(NamedTuple):
@@ -41,6 +39,7 @@ class Job(NamedTuple):
     key: Array
     strengths: Any = None
     validation: _Data | None = None
+    resume: "Training | Mapping[str, Any] | None" = None
 
 
 class Training(NamedTuple, Generic[_Module]):
@@ -51,12 +50,18 @@ class Training(NamedTuple, Generic[_Module]):
         best_epoch: counted from 0. The lowest validation score, or without validation the last.
         losses: (epochs,) mean training loss.
         scores: (epochs,) validation score; NaN without validation.
+        metrics: by name, the (epochs,) means of what the loss logs. :func:`fdiv.regression_loss`
+            logs ``squared_error`` and ``divergence``.
+        checkpoint: the curves and the state after the last epoch, the optimiser's included, as
+            named NumPy arrays.
     """
 
     network: _Module
     best_epoch: int
     losses: np.ndarray
     scores: np.ndarray
+    metrics: dict[str, np.ndarray]
+    checkpoint: dict[str, np.ndarray]
 
 
 def train(
@@ -75,6 +80,8 @@ def train(
     schedule: Schedule | None = None,
     averaging: float = 0.0,
     on_epoch: Callable[[int, float, float], None] | None = None,
+    callback: Callable[[Training[_Module]], bool | None] | None = None,
+    resume: Training[_Module] | Mapping[str, Any] | None = None,
 ) -> Training[_Module]:
     """Minimise a loss over shuffled batches and keep the best validation epoch.
 
@@ -82,7 +89,8 @@ def train(
 
     Args:
         network: any NNX module. It is not modified.
-        loss: ``loss(network, batch, strengths)``, a scalar that ignores padding rows.
+        loss: ``loss(network, batch, strengths)``, a scalar that ignores padding rows; or that and
+            a dict of scalars to log, in which NaN leaves a batch out of the epoch's mean.
         data: inputs and targets, rows first.
         key: the random key for shuffling and for ``batch.key``.
         strengths: any pytree of numbers for the loss. New values, like a new key or learning
@@ -90,7 +98,7 @@ def train(
         validation: inputs and targets that choose the epoch to keep.
         score: ``score(network, batch)`` gives a mean to minimise and the count behind it.
             Needed with ``validation``.
-        epochs: passes over the data.
+        epochs: passes over the data, counting those before ``resume``.
         batch_size: rows a step.
         optimizer: maps the learning rate to an Optax transformation, as ``optax.adam`` does; or
             is a transformation itself, such as ``optax.adam(1e-3)``.
@@ -99,6 +107,9 @@ def train(
         averaging: if above 0, what is scored and kept is a moving average of the network over
             about this last share of the epochs so far, and not the network itself.
         on_epoch: called with each finished epoch's number, loss and score.
+        callback: called with the result so far after each epoch. Returning true stops training.
+        resume: an earlier result, or its ``checkpoint``, to go on from. With the same other
+            arguments, the outcome is that of training that never stopped.
 
     Raises:
         FloatingPointError: if the loss or the score stops being finite.
@@ -110,7 +121,7 @@ def train(
             on_epoch(epoch, losses.item(), scores.item())
 
     return train_many(
-        [Job(network, data, key, strengths, validation)],
+        [Job(network, data, key, strengths, validation, resume)],
         loss,
         score=score,
         epochs=epochs,
@@ -120,6 +131,7 @@ def train(
         schedule=schedule,
         averaging=averaging,
         on_epoch=report,
+        callback=None if callback is None else lambda results: callback(results[0]),
     )[0]
 
 
@@ -135,18 +147,20 @@ def train_many(
     schedule: Schedule | None = None,
     averaging: float = 0.0,
     on_epoch: Callable[[int, np.ndarray, np.ndarray], None] | None = None,
+    callback: Callable[[list[Training]], bool | None] | None = None,
 ) -> list[Training]:
     """:func:`train` for networks of one shape, all at once: vmapped, and split over the devices.
 
     That suits an accelerator. A CPU is faster with one network on each core.
-    ``on_epoch`` gets (jobs,) losses and scores. A network whose loss stops being finite raises
-    nothing, and keeps its best epoch until then.
+    ``on_epoch`` gets (jobs,) losses and scores, and ``callback`` a list of results. A network
+    whose loss stops being finite raises nothing, and keeps its best epoch until then.
     """
     if epochs < 1 or batch_size < 1:
         raise ValueError(f"epochs and batch_size must be positive, not {epochs} and {batch_size}.")
     if any((job.validation is None) != (score is None) for job in jobs):
         raise ValueError("Give validation and score together, or neither.")
-    if loss is regression_loss:
+    loss = regression_terms if loss is regression_loss else loss
+    if loss is regression_terms:
         for job in jobs:
             warn_if_idle(job.strengths, np.asarray(job.data[1]), batch_size)
     networks = [nnx.clone(job.network) for job in jobs]
@@ -166,74 +180,55 @@ def train_many(
         numbers = job.strengths, learning_rate, averaging, epochs * -(-job_rows.size // batch_size)
         numbers = jax.tree.map(lambda value: np.asarray(value, float), numbers)
         given.append(Inputs._make([job_rows, job_held_out, *numbers, job.key]))
-    layout = _Single() if len(jobs) == 1 else _Stacked(len(jobs))
-    leaves, inputs = layout.join([jax.tree.leaves(state) for state in states]), layout.join(given)
+    starts, histories = zip(*map(_starting_point, jobs, states), strict=True)
+    if len(done := {len(history) for history in histories}) > 1:
+        raise ValueError(f"Jobs must resume from one epoch, not from {sorted(done)}.")
+    placement = Single() if len(jobs) == 1 else Stacked(len(jobs))
+    leaves, inputs = placement.join(list(starts)), placement.join(given)
+
+    def results() -> list[Training]:
+        parts = placement.split([checkpoints.plain(leaf) for leaf in leaves])
+        return list(map(partial(_result, states[0]), networks, parts, histories))
+
     shufflers = [np.random.default_rng(np.asarray(jax.random.key_data(job.key))) for job in jobs]
     orders = np.zeros((len(jobs), len(rows[0].x)), np.int32)
-    history = np.empty((epochs, len(jobs), 2))
     for epoch in range(epochs):
         for order, shuffler, job_rows in zip(orders, shufflers, rows, strict=True):
             order[: job_rows.size] = shuffler.permutation(int(job_rows.size))
-        leaves, history[epoch] = layout.run_epoch(recipe, structure, leaves, inputs, orders, epoch)
+        if epoch < len(histories[0]):  # Its order is drawn even so, to keep the later ones.
+            continue
+        leaves, records = placement.run_epoch(recipe, structure, leaves, inputs, orders, epoch)
+        for history, record in zip(histories, placement.split(records), strict=True):
+            history.append(record)
         if on_epoch is not None:
-            on_epoch(epoch, *history[epoch].T)
-
-    results = []
-    for number, (network, part) in enumerate(zip(networks, layout.split(leaves), strict=True)):
-        state = jax.tree.unflatten(structure, part)
-        nnx.update(network, *state.best)
-        results.append(Training(network, int(state.best_epoch), *history[:, number].T))
-    return results
+            on_epoch(epoch, *np.array([history[-1][:2] for history in histories], float).T)
+        if callback is not None and callback(results()):
+            break
+    return results()
 
 
-class _Single:
-    """One network, with no axis of networks to slow it."""
-
-    def join(self, trees: list[Any]) -> Any:
-        return jax.device_put(trees[0])
-
-    def split(self, leaves: list[Array]) -> list[list[Array]]:
-        return [leaves]
-
-    def run_epoch(self, *arguments: Any) -> tuple[list[Array], Any]:
-        *fixed, orders, epoch = arguments
-        return tuned_jit(run_epoch, (0, 1))(*fixed, orders[0], epoch)
+def _starting_point(job: Job, fresh: State) -> tuple[list[Any], list[checkpoints.Record]]:
+    if job.resume is None:
+        return jax.tree.leaves(fresh), []
+    given = job.resume
+    return checkpoints.restored(given.checkpoint if isinstance(given, Training) else given, fresh)
 
 
-class _Stacked:
-    """Networks along a first axis, padded with repeats so that each device has as many."""
-
-    def __init__(self, count: int) -> None:
-        devices = usable_devices()[:count]
-        self.count, self.mesh = count, Mesh(devices, ("networks",))
-        self.members = np.arange(count + -count % len(devices)) % count
-
-    def join(self, trees: list[Any]) -> Any:
-        def stack(*parts: Any) -> Array:
-            is_key = jax.dtypes.issubdtype(parts[0].dtype, jax.dtypes.prng_key)
-            joined = (jax.numpy if is_key else np).stack([parts[n] for n in self.members])
-            return jax.device_put(joined, NamedSharding(self.mesh, _SPLIT))
-
-        return jax.tree.map(stack, *trees)
-
-    def split(self, leaves: list[Array]) -> list[list[Array]]:
-        leaves = jax.device_put(leaves, self.mesh.devices[0])
-        return [list(own) for own in zip(*leaves, strict=True)][: self.count]
-
-    def run_epoch(self, *arguments: Any) -> tuple[list[Array], Any]:
-        recipe, structure, leaves, inputs, orders, epoch = arguments
-        leaves, record = tuned_jit(_run_epochs, (0, 1, 2))(
-            self.mesh, recipe, structure, leaves, inputs, orders[self.members], epoch
-        )
-        return leaves, np.asarray(record)[: self.count]
-
-
-def _run_epochs(mesh: Mesh, recipe: Recipe, structure: Any, *arrays: Any) -> Any:
-    """Each device vmaps over its own networks, and needs nothing from the others."""
-    each = jax.vmap(partial(run_epoch, recipe, structure), (0, 0, 0, None))
-    parts = (_SPLIT, _SPLIT, _SPLIT, PartitionSpec())
-    return jax.shard_map(each, mesh=mesh, in_specs=parts, out_specs=_SPLIT, check_vma=False)(
-        *arrays
+def _result(
+    fresh: State, network: nnx.Module, arrays: list[np.ndarray], history: list[checkpoints.Record]
+) -> Training:
+    templates, structure = jax.tree.flatten(fresh)
+    state = jax.tree.unflatten(structure, map(checkpoints.like, templates, arrays))
+    network = nnx.clone(network)
+    nnx.update(network, *jax.device_put(state.best))
+    curves = checkpoints.curves(history)
+    return Training(
+        network,
+        int(state.best_epoch),
+        curves["losses"],
+        curves["scores"],
+        checkpoints.metrics_of(curves),
+        dict(zip(checkpoints.leaf_names(fresh), arrays, strict=True)) | curves,
     )
 
 

@@ -5,7 +5,7 @@ step for w is then ridge regression, whose matrix F^T F + 1 / rho is the same fo
 """
 
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +13,15 @@ import numpy as np
 import scipy.linalg
 from jax import Array, lax
 
-from retrieval.regressors.rbf import LowRank, pad_rows, product
+from retrieval.regressors.rbf import LowRank, double_precision, pad_rows, product
 
 _RELAXATION = 1.8
 _STEPS_PER_ROUND = 20
 # The penalty is changed, at the cost of a factorisation, when it is off by more than this factor.
 _IMBALANCE = 4.0
 _ROUNDING = 2e-6
+# The factor only sets the direction of a step, so a margin for rounding costs no accuracy.
+_MARGIN = 1e-5
 
 
 class _Iterate(NamedTuple):
@@ -57,18 +59,39 @@ def solve(
     return np.asarray(state.weights, float).T, np.asarray(state.intercept)[:, 0], int(state.steps)
 
 
-def _factor(gram: np.ndarray, penalty: float) -> Array:
+class _Factor(NamedTuple):
+    """The upper Cholesky factor of the system, or else its inverse."""
+
+    upper: Any = None
+    inverse: Any = None
+
+    def solve(self, rows: Array) -> Array:
+        if self.inverse is None:
+            return jax.scipy.linalg.cho_solve((self.upper, False), rows.T).T
+        return product(product(rows, self.inverse), self.inverse.T)
+
+
+def _factor(gram: np.ndarray | Array, penalty: float) -> _Factor:
+    if not isinstance(gram, np.ndarray):
+        with double_precision():
+            return _Factor(inverse=_inverse_factor(gram, penalty))
     system = gram.copy()
-    # The factor only sets the direction of a step, so a margin for rounding costs no accuracy.
-    np.fill_diagonal(system, gram.diagonal() * (1 + 1e-5) + 1 / penalty)
+    np.fill_diagonal(system, gram.diagonal() * (1 + _MARGIN) + 1 / penalty)
     upper = scipy.linalg.cholesky(system.T, overwrite_a=True, check_finite=False)
-    return jnp.asarray(upper.astype(np.float32))
+    return _Factor(upper=jnp.asarray(upper.astype(np.float32)))
+
+
+@jax.jit
+def _inverse_factor(gram: Array, penalty: float) -> Array:
+    """For a GPU, where a triangular solve goes row by row and a product takes all at once."""
+    upper = jnp.linalg.cholesky(gram + jnp.diag(gram.diagonal() * _MARGIN + 1 / penalty)).T
+    return jax.scipy.linalg.solve_triangular(upper, jnp.eye(len(gram))).astype(jnp.float32)
 
 
 @jax.jit
 def _iterate(
     blocks: list[Array],
-    factor: Array,
+    factor: _Factor,
     labels: Array,
     rows: int,
     settings: Array,
@@ -95,7 +118,7 @@ def _iterate(
         multiplier = known * jnp.sign(both) * jnp.clip(jnp.abs(both) - epsilon, 0, price / penalty)
         pull = residuals - both + 2 * multiplier
         slope = jnp.concatenate([product(pull, block) for block in blocks], axis=1)
-        move = jax.scipy.linalg.cho_solve((factor, False), (slope - old.weights / penalty).T).T
+        move = factor.solve(slope - old.weights / penalty)
         return _Iterate(
             old.weights + move,
             old.intercept + pull.sum(1, keepdims=True) / count,

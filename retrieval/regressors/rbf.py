@@ -12,7 +12,12 @@ import numpy as np
 from jax import Array
 from sklearn.metrics.pairwise import euclidean_distances
 
+from fdiv.compiling import map_blocks
+from fdiv.devices import rows_per_call, usable_devices
+
 _VALUES_PER_PREDICTION = 2**20
+# NumPy takes about as long for this many kernels as a GPU takes to compile them.
+_FEWEST_KERNELS_FOR_A_GPU = 2**26
 _BLOCK = 512
 _MOST_FEATURE_BYTES = 2**31
 # An eigenvalue of the pivots' kernel matrix that is smaller than this is rounding error.
@@ -31,6 +36,11 @@ def double_precision() -> Iterator[None]:
         yield
 
 
+def on_gpu() -> bool:
+    """Only a GPU is faster in float64 than the host's own linear algebra."""
+    return usable_devices()[0].platform == "gpu"
+
+
 def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     # Both are shifted to a point of b, since |a|^2 - 2 a.b + |b|^2 loses digits to a large offset.
     return euclidean_distances(a - b[0], b - b[0], squared=True)
@@ -45,6 +55,11 @@ def kernel_sum(
     spectra, centres = spectra - centres[0], centres - centres[0]
     right = np.column_stack([2 * centres, -(centres**2).sum(1), -np.ones(len(centres))]).T * gamma
     left = np.column_stack([spectra, np.ones(len(spectra)), (spectra**2).sum(1)])
+    if len(left) * len(centres) >= _FEWEST_KERNELS_FOR_A_GPU and on_gpu():
+        size = rows_per_call(16 * len(centres), cpu=1, most=8192)
+        with double_precision():
+            summed = partial(_weighted_kernels, *jax.device_put((right, coefficients)))
+            return map_blocks(summed, left, size)
     blocks = np.array_split(left, -(-len(left) * len(centres) // _VALUES_PER_PREDICTION))
     return np.concatenate([np.exp((block @ right).clip(max=0)) @ coefficients for block in blocks])
 
@@ -107,15 +122,18 @@ class LowRank:
                 if min(diagonal.sum(), np.asarray(explained).sum()) < tolerance * count:
                     break
             every = np.concatenate(pivots)
-            at_pivots = [np.asarray(block)[every] for block in (first, *blocks[1:])]
+            at_pivots = [_rows(block, every) for block in (first, *blocks[1:])]
             means = []
             for number in range(len(blocks)):  # one at a time, to hold only one copy
                 blocks[number], mean = _centre(blocks[number], real)
                 means.append(mean)
         return cls(blocks, np.concatenate(means), np.array(pivots), mixings, at_pivots)
 
-    def gram(self) -> np.ndarray:
-        """F^T F, to float32's precision."""
+    def gram(self) -> np.ndarray | Array:
+        """F^T F, to float32's precision. A GPU keeps it, and has time for float64."""
+        if on_gpu():
+            with double_precision():
+                return _gram(self.blocks)
         width = self.pivots.shape[1]
         gram = np.empty((self.pivots.size,) * 2)
         parts = [slice(start, start + width) for start in range(0, len(gram), width)]
@@ -141,6 +159,22 @@ def pad_rows(values: np.ndarray, fill: float = 0.0) -> np.ndarray:
     """To a round number of rows, so that the folds of a table mostly share a compilation."""
     step = max(128, 2 ** (len(values).bit_length() - 5))
     return np.pad(values, ((0, -len(values) % step), (0, 0)), constant_values=fill)
+
+
+def _rows(block: Array, chosen: np.ndarray) -> np.ndarray:
+    """NumPy reads a CPU's array in place, but would fetch the whole of a GPU's."""
+    return np.asarray(block[chosen]) if on_gpu() else np.asarray(block)[chosen]
+
+
+@jax.jit
+def _weighted_kernels(right: Array, coefficients: Array, left: Array) -> Array:
+    return product(jnp.exp(jnp.minimum(product(left, right), 0)), coefficients)
+
+
+@jax.jit
+def _gram(blocks: list[Array]) -> Array:
+    features = jnp.concatenate(blocks, axis=1).astype(jnp.float64)
+    return product(features.T, features)
 
 
 @jax.jit

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 import fdiv
+from fdiv.devices import on_cpu, rows_per_call, usable_devices
 from retrieval.calibration.importance import band_effects
 from retrieval.calibration.pipeline import Pipeline
 from retrieval.calibration.standards import Standards
@@ -21,7 +21,6 @@ from retrieval.support.running import stop_if_cancelled
 
 SUSPECT, TEST, VALIDATION, FOLDS = -1, 0, 1, 10
 _MOST_PER_DEVICE = 64
-_VALUES_PER_DEVICE = 2**28
 _TIMED_EPOCHS = 3
 
 
@@ -87,9 +86,10 @@ class Fits:
 
     def capacity(self, _: list[None]) -> list[Document]:
         """How many networks this machine should train at once."""
-        each = int(np.clip(_VALUES_PER_DEVICE // self.standards.spectra.size, 1, _MOST_PER_DEVICE))
-        on_cpu = jax.default_backend() == "cpu"
-        return [{"at_once": 1 if on_cpu else each * jax.local_device_count()}]
+        rows, channels = self.standards.spectra.shape
+        # The rows are padded to at most twice as many, and a step holds about 4 kB a channel.
+        each = rows_per_call(channels * (8 * rows + 4096), cpu=1, most=_MOST_PER_DEVICE)
+        return [{"at_once": 1 if on_cpu() else each * len(usable_devices())}]
 
     def expected_seconds(self, fits: list[Fit]) -> list[Document]:
         """The ``seconds`` that these fits will take at once, from a few epochs once compiled."""

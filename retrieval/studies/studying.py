@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import jax
 import joblib
 import numpy as np
 import pandas as pd
 
+from fdiv.devices import on_cpu
 from fdiv.splits import grouped_folds
 from retrieval.calibration.screening import screen_splits
 from retrieval.calibration.standards import Standards
@@ -88,8 +88,7 @@ def study(
     folds[~trusted & (folds != TEST)] = SUSPECT
     fits = Fits(standards, folds, chosen, design.epochs, seed)
     notes = (*standards.notes, *suspects, f"Design: {design}", f"Scheme: {scheme}")
-    on_cpu = scheduler is None and jax.default_backend() == "cpu"
-    threads = joblib.cpu_count() if on_cpu else 1
+    threads = joblib.cpu_count() if scheduler is None and on_cpu() else 1
     with running(fits, folder and folder / "cells", scheduler, threads) as runner:
         stages = _Stages(fits, runner, at_once)
         single = {

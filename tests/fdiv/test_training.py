@@ -131,3 +131,46 @@ def test_networks_trained_together_are_those_trained_alone():
         assert together.best_epoch == alone.best_epoch
         np.testing.assert_allclose(together.scores, alone.scores, rtol=1e-4)
         np.testing.assert_allclose(together.network(X), alone.network(X), atol=1e-4)
+
+
+def noisy_network():
+    rngs = nnx.Rngs(0)
+    return nnx.Sequential(nnx.BatchNorm(3, rngs=rngs), nnx.Dropout(0.1, rngs=rngs), linear())
+
+
+@pytest.mark.users_network
+def test_training_that_is_stopped_saved_and_resumed_is_training_that_never_stopped(tmp_path):
+    options = {"validation": (X, Y / 2), "score": fdiv.regression_score, "averaging": 0.3}
+    options |= {"optimizer": optax.adam, "learning_rate": 0.05, "schedule": jnp.cos, "epochs": 9}
+    seen = []
+
+    def save_and_stop(result):
+        seen.append(result)
+        np.savez(tmp_path / "state.npz", **result.checkpoint)
+        return len(result.losses) == 4
+
+    whole = fit(noisy_network(), **options)
+    part = fit(noisy_network(), callback=save_and_stop, **options)
+    assert [len(result.losses) for result in seen] == [1, 2, 3, 4]
+    errors = [((result.network(X) - Y / 2) ** 2).mean() for result in seen]
+    np.testing.assert_allclose(errors, np.minimum.accumulate(part.scores), rtol=1e-3)
+    for earlier in (part, np.load(tmp_path / "state.npz"), whole):
+        resumed = fit(noisy_network(), resume=earlier, **options)
+        np.testing.assert_equal(resumed[1:], whole[1:])
+        np.testing.assert_array_equal(resumed.network(X), whole.network(X))
+    with pytest.raises(ValueError, match="not from this network and optimizer"):
+        fit(noisy_network(), resume=part)
+    with pytest.raises(ValueError, match=r"they differ in '.*kernel"):
+        fit(nnx.Linear(3, 2, use_bias=False, rngs=nnx.Rngs(0)), resume=fit(epochs=1))
+
+
+@pytest.mark.users_network
+def test_the_squared_error_and_the_divergence_are_logged_for_each_epoch():
+    strengths = fdiv.Strengths(weight=3, target_divergence=0.5)
+    result = fit(strengths=strengths, batch_size=64, epochs=3, learning_rate=0.1)
+    error, divergence = (result.metrics[name] for name in ("squared_error", "divergence"))
+    assert error[0] == pytest.approx(float(((linear()(X) - Y) ** 2).mean()), rel=1e-3)
+    assert divergence[0] == pytest.approx(float(fdiv.divergence(linear()(X), Y)), abs=1e-3)
+    np.testing.assert_allclose(result.losses, error + 3 * (divergence - 0.5) ** 2, rtol=1e-5)
+    # The last batch of 33 rows has one, which is too few for a divergence.
+    assert np.isfinite(fit(data=(X[:33], Y[:33]), epochs=1).metrics["divergence"]).all()

@@ -10,6 +10,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVR
 
 from retrieval import regressor, transit
+from retrieval.regressors import rbf
 from retrieval.regressors.kernel import leave_groups_out
 from retrieval.regressors.rbf import LowRank, double_precision, kernel_sum
 
@@ -51,6 +52,15 @@ def test_the_fast_svm_reaches_scikit_learns_objective_and_errors(planets):
         reached = objective(found.centres_, found.coefficients_[:, target], ours[:n], labels[:n])
         assert 0.9 * best < reached < 1.01 * best  # libsvm stops a little short too
         assert np.abs(ours - labels)[n:].mean() < 1.03 * np.abs(exact - labels)[n:].mean()
+
+
+def test_the_gpus_way_to_the_svm_gives_the_cpus_predictions(planets, monkeypatch):
+    (x, y), found = planets, []
+    monkeypatch.setattr(rbf, "_FEWEST_KERNELS_FOR_A_GPU", 1)
+    for on_gpu in (False, True):
+        monkeypatch.setattr(rbf, "on_gpu", lambda on_gpu=on_gpu: on_gpu)
+        found.append(regressor("svm").fit(x[:1500], y[:1500]).predict(x[-200:]))
+    assert 0 < np.abs(found[1] - found[0]).mean() < 2e-3
 
 
 @pytest.mark.parametrize(("price", "epsilon"), [(0.1, 0.3), (10, 0), (500, 0.1)])
