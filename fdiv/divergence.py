@@ -7,8 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from fdiv.cuts import cut_and_pulls
+from fdiv.pairs import Points
 from fdiv.samples import as_floats, as_point_sets, divergence_from_cut, replicated
-from fdiv.tiles import cut_and_gradients
+
+_CANDIDATES = 9
 
 
 def divergence(
@@ -71,15 +74,7 @@ def _divergence(
     x, y, x_mask, y_mask = jax.tree.map(replicated, (x, y, x_mask, y_mask))
     x, y = as_floats(x, y)
     x_mask, y_mask = _row_mask(x_mask, x), _row_mask(y_mask, y)
-    kept = jnp.concatenate([x_mask, y_mask])
-    points = jnp.concatenate([x, y])
-    # Masked rows may hold NaN, so they become copies of a row that is kept.
-    points = jnp.where(kept[:, None], points, points[kept.argmax()][None])
-    index = jnp.arange(len(points))
-    barred = index[:, None]
-    if paired is not None:
-        barred = jnp.stack([index, jnp.where(paired, jnp.roll(index, len(x)), index)], axis=1)
-    cut = _cut(points, jnp.asarray(scale, x.dtype), index < len(x), kept, barred)
+    cut = _cut(x, y, jnp.asarray(scale, x.dtype), x_mask, y_mask, paired)
     sizes = x_mask.sum(dtype=x.dtype), y_mask.sum(dtype=x.dtype)
     return jnp.asarray(divergence_from_cut(cut, *sizes))
 
@@ -92,12 +87,35 @@ def _row_mask(mask: Array | None, points: Array) -> Array:
 
 
 @jax.custom_jvp
-def _cut(points: Array, scale: Array, in_x: Array, kept: Array, barred: Array) -> Array:
-    return cut_and_gradients(points, scale, in_x, kept, barred)[0]
+def _cut(x: Array, y: Array, scale: Array, x_mask: Array, y_mask: Array, paired: Array) -> Array:
+    return cut_and_pulls(_pooled(x, y, x_mask, y_mask, paired), len(x), scale)[0]
 
 
 @_cut.defjvp
 def _cut_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
-    # <gradient, tangent> serves both modes, and keeps no n x n residual for the reverse one.
-    cut, by_points, by_scale = cut_and_gradients(*primals)
-    return cut, (by_points * tangents[0]).sum() + by_scale * tangents[1]
+    # <gradient, tangent> serves both modes, and keeps no n x n residual for the reverse one. Each
+    # sample has a term of its own, so that the gradient of one that is held fixed is never found.
+    x, y, scale, *marks = primals
+    points = _pooled(x, y, *marks)
+    cut, *pulls = cut_and_pulls(points, len(x), scale)
+    # t depends on points / scale alone, so Euler's theorem gives the derivative by the scale.
+    change = -(jnp.concatenate(pulls) * points.centred).sum() / scale * tangents[2]
+    for pull, tangent, mask in zip(pulls, tangents, marks, strict=False):
+        change += (pull * jnp.where(mask[:, None], tangent, 0)).sum()
+    return cut, change / scale
+
+
+def _pooled(x: Array, y: Array, x_mask: Array, y_mask: Array, paired: Array | None) -> Points:
+    values, kept = jnp.concatenate([x, y]), jnp.concatenate([x_mask, y_mask])
+    # Masked rows may hold NaN, so they become copies of a row that is kept.
+    values = jnp.where(kept[:, None], values, values[kept.argmax()][None])
+    index = jnp.arange(len(values))
+    partner = None if paired is None else jnp.where(paired, jnp.roll(index, len(x)), index)
+    return Points(values, values - _typical(values), index, partner, index < len(x), kept)
+
+
+def _typical(points: Array) -> Array:
+    """(1, d): of a few rows, the one nearest to all the others. An outlier would drag the mean."""
+    candidates = points[:: -(-len(points) // _CANDIDATES)]
+    best = jnp.abs(candidates[:, None] - candidates[None]).sum((1, 2)).argmin()
+    return candidates[best][None]

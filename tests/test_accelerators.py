@@ -4,14 +4,15 @@ from functools import partial
 
 import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
 from jax import export
 
 import fdiv
-from fdiv import fitting, fusion, placement, tiles
+from fdiv import fitting, fusion, placement
+from fdiv.cuts import cut_and_pulls
+from fdiv.divergence import _pooled
 from retrieval import regressor
 from retrieval.regressors import admm, rbf
 
@@ -89,16 +90,14 @@ def test_every_compiled_part_of_the_svm_lowers(monkeypatch):
     assert seen == {name for _, name, _ in jitted}
 
 
-@pytest.mark.parametrize("rows", [24, 2100])
+@pytest.mark.parametrize("rows", [24, 1100])
 def test_an_accelerators_way_to_the_cut_and_to_sums_gives_the_cpus_results(rows, monkeypatch):
-    points = np.random.default_rng(0).normal(size=(rows, 3)).astype(np.float32)
-    index = np.arange(rows)
+    x, y = np.random.default_rng(0).normal(size=(2, rows, 3)).astype(np.float32)
 
     def results():
-        marks = index < rows // 3, index % 7 > 0, index[:, None]
-        cut = tiles.cut_and_gradients(
-            jnp.asarray(points), jnp.float32(0.7), *map(jnp.asarray, marks)
-        )
+        # The innermost function, since the outer ones would give the trace that they have kept.
+        marks = np.arange(rows) % 7 > 0, np.ones(rows, bool), True
+        cut = cut_and_pulls(_pooled(x, y, *marks), rows, jax.numpy.float32(0.7))
         return cut, fusion.fused_sums([X.reshape(6, 4, 13), Y.reshape(6, 4, 13)], axis=1)
 
     expected = jax.jit(lambda: results())()

@@ -176,3 +176,22 @@ def test_outliers_leave_the_other_rows_gradients_exact(size, far):
     with jax.enable_x64(True):
         expected = np.asarray(gradients(x.astype(float), y.astype(float), 2.0)[0])
     np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("size", [90, 600])
+def test_compact_and_spread_points_agree_with_the_formula_under_masks_and_offsets(size):
+    """The scale decides between two ways, of which the quicker leaves its weights unshifted."""
+    x, y = (sample + np.float32(300) for sample in samples(size, size + 1, 2))
+    x[5], x[6], y[7] = y[0], np.nan, np.nan
+    masks = {"x_mask": ~np.isnan(x[:, 0]), "y_mask": ~np.isnan(y[:, 0])}
+    kept = x[masks["x_mask"]].astype(float), y[masks["y_mask"]].astype(float)
+    both = jax.jit(jax.value_and_grad(lambda x, scale: divergence(x, y, scale, **masks), (0, 1)))
+    direction = np.random.default_rng(1).normal(size=x.shape) * (np.arange(size) > 6)[:, None]
+    step = 1e-6 * direction[masks["x_mask"]]
+    for scale in (0.1, 0.15, 0.3, 5.0):
+        value, (by_x, by_scale) = jax.device_get(both(x, scale))
+        assert value == pytest.approx(oracle(*kept, scale), abs=2e-6)
+        along = oracle(kept[0] + step, kept[1], scale) - oracle(kept[0] - step, kept[1], scale)
+        assert (by_x * direction).sum() == pytest.approx(along / 2e-6, rel=2e-3, abs=1e-6)
+        wider = oracle(*kept, scale + 1e-6) - oracle(*kept, scale - 1e-6)
+        assert by_scale == pytest.approx(wider / 2e-6, rel=2e-3, abs=1e-6)
