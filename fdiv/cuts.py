@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from fdiv.fusion import shortcut
+from fdiv.fusion import shortcut, stored
 from fdiv.pairs import Points, distances_to, over_blocks, per_distance, pull_on, row_sums, with_ones
 
 # The cut count, and its gradients by x and by y, times the scale.
@@ -54,10 +54,15 @@ def _in_blocks(points: Points, n_x: int, scale: Array) -> Cut:
     Three of the four blocks of pairs give the cut, and two the gradient by one sample.
     """
     x, y = (jax.tree.map(lambda a, s=s: a[s], points) for s in (slice(n_x), slice(n_x, None)))
+    product = partial(jnp.matmul, precision="highest")
     to_x, to_y = distances_to(x), distances_to(y)
-    distance = {"xx": to_x(x), "xy": to_y(x), "yy": to_y(y)}
+    # XLA's loop is slower with the root and the exponential in it than two loops are.
+    distance = {"xx": to_x(x), "xy": to_y(x, False), "yy": stored(to_y(y))}
     weight = {block: jnp.exp(values * (-1 / scale)) for block, values in distance.items()}
-    across = {"x": row_sums(weight["xy"], y.kept), "y": row_sums(weight["xy"].T, x.kept)}
+    across = {
+        "x": row_sums(weight["xy"], y.kept),
+        "y": product(x.kept.astype(scale.dtype), weight["xy"]),
+    }
     cut, normaliser = {}, {}
     for name, own in (("x", x), ("y", y)):
         total = row_sums(weight[2 * name], own.kept) + across[name]
@@ -69,7 +74,7 @@ def _in_blocks(points: Points, n_x: int, scale: Array) -> Cut:
         first, second = ((cut[name] - int(block == "xy")) * normaliser[name] for name in block)
         return per_distance(weight[block] * (first[:, None] + second[None]), distance[block], rows)
 
-    product, between = partial(jnp.matmul, precision="highest"), pull("xy", x)
+    between = pull("xy", x)
     on_x = product(pull("xx", x), with_ones(x)) + product(between, with_ones(y))
     on_y = product(pull("yy", y), with_ones(y)) + product(between.T, with_ones(x))
     return cut["x"].sum() + cut["y"].sum(), pull_on(x, on_x), pull_on(y, on_y)

@@ -24,22 +24,27 @@ class Points(NamedTuple):
     kept: Array
 
 
-def distances_to(columns: Points) -> Callable[[Points], Array]:
-    """Maps rows to their (rows, columns) distances, which are vast where they are no neighbours."""
+def distances_to(columns: Points) -> Callable[..., Array]:
+    """Maps rows to their (rows, columns) distances, which are vast where they are no neighbours.
+
+    Its second argument is false if no row is among the columns.
+    """
     coordinates, limits = stored(columns.values.T), jnp.finfo(columns.values.dtype)
+    vast = limits.max / 4
+    # The smallest float keeps the root differentiable at zero.
+    floor = jnp.where(columns.kept, limits.tiny, vast)
 
     def squares(block: tuple[Array, Array]) -> tuple[Array, None]:
         # From differences, since the Gram shortcut fails on offset data.
         terms = [(a[:, None] - b[None]) ** 2 for a, b in zip(*block, strict=True)]
         return sum(terms[1:], terms[0]), None
 
-    def distances(rows: Points) -> Array:
+    def distances(rows: Points, own: bool = True) -> Array:
         squared = over_blocks(squares, (rows.values.T, coordinates), _UNROLLED_DIMENSIONS)[0]
-        neighbour = columns.kept[None] & (rows.index[:, None] != columns.index[None])
-        if rows.partner is not None:
-            neighbour &= rows.partner[:, None] != columns.index[None]
-        # The smallest float keeps the root differentiable at zero.
-        return jnp.where(neighbour, jnp.sqrt(squared + limits.tiny), limits.max**0.5)
+        for barred in (rows.index, rows.partner) if own else (rows.partner,):
+            if barred is not None:
+                squared = jnp.where(barred[:, None] == columns.index[None], vast, squared)
+        return jnp.sqrt(squared + floor[None])
 
     return distances
 
