@@ -18,7 +18,7 @@ class Points(NamedTuple):
 
     values: Array  # (n, d)
     centred: Array  # less a typical point
-    index: Array
+    number: Array
     partner: Array | None  # the one other point that is no neighbour
     in_x: Array
     kept: Array
@@ -41,21 +41,22 @@ def distances_to(columns: Points) -> Callable[..., Array]:
 
     def distances(rows: Points, own: bool = True) -> Array:
         squared = over_blocks(squares, (rows.values.T, coordinates), _UNROLLED_DIMENSIONS)[0]
-        for barred in (rows.index, rows.partner) if own else (rows.partner,):
+        for barred in (rows.number, rows.partner) if own else (rows.partner,):
             if barred is not None:
-                squared = jnp.where(barred[:, None] == columns.index[None], vast, squared)
+                squared = jnp.where(barred[:, None] == columns.number[None], vast, squared)
         return jnp.sqrt(squared + floor[None])
 
     return distances
 
 
 def per_distance(values: Array, distance: Array, rows: Points) -> Array:
-    """values / distance, and 0 where two points coincide up to rounding.
+    """values / distance, and 0 where two points coincide up to rounding or the row is left out.
 
     Closer than that, a product cannot resolve z_i - z_j, and the division would amplify its error.
     """
     limits = jnp.finfo(distance.dtype)
     resolution = 4 * limits.eps * jnp.abs(rows.centred).sum(1)[:, None] + 2 * limits.tiny**0.5
+    resolution = jnp.where(rows.kept[:, None], resolution, jnp.inf)
     return values / jnp.where(distance > resolution, distance, jnp.inf)
 
 

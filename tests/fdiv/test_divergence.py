@@ -188,7 +188,7 @@ def test_compact_and_spread_points_agree_with_the_formula_under_masks_and_offset
     both = jax.jit(jax.value_and_grad(lambda x, scale: divergence(x, y, scale, **masks), (0, 1)))
     direction = np.random.default_rng(1).normal(size=x.shape) * (np.arange(size) > 6)[:, None]
     step = 1e-6 * direction[masks["x_mask"]]
-    for scale in (0.1, 0.15, 0.3, 5.0):
+    for scale in (0.05, 0.15, 0.3, 5.0):
         value, (by_x, by_scale) = jax.device_get(both(x, scale))
         assert value == pytest.approx(oracle(*kept, scale), abs=2e-6)
         along = oracle(kept[0] + step, kept[1], scale) - oracle(kept[0] - step, kept[1], scale)
