@@ -39,7 +39,8 @@ def loss(
 
 def compiled(function: Callable[..., torch.Tensor], device: str) -> Callable[..., torch.Tensor]:
     """On a GPU with CUDA graphs, which is the faster mode for small steps."""
-    return torch.compile(function, mode=None if device == "cpu" else "reduce-overhead")
+    mode = None if device == "cpu" else "reduce-overhead"
+    return torch.compile(function, mode=mode, dynamic=False)
 
 
 def wait(_: object = None) -> None:

@@ -32,19 +32,22 @@ def one_per_sample(table: Table, targets: list[str], dropped: int) -> Table:
 
 
 def main(
-    instrument: str,
-    out: Annotated[Path, typer.Option()],
-    url: str = archive.URL,
-    runs: int | None = None,
-    epochs: int | None = None,
-    scheduler: str | None = None,
+    instrument: Annotated[str, typer.Argument(help="chemcam or supercam.")],
+    out: Annotated[Path, typer.Option(help="For the download and the study; it resumes.")],
+    url: Annotated[str, typer.Option(help="The archive's address.")] = archive.URL,
+    runs: Annotated[int | None, typer.Option(help="Default: the design's.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="Default: the design's.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="36 short fits, not 1380.")] = False,
 ) -> None:
+    """Download an instrument's laboratory spectra, and run the paper's whole study on them."""
     targets, dropped = PROTOCOLS[find_name(instrument, list(PROTOCOLS), "instrument")]
     table = archive.download_database(instrument, out / "archive", url, dust_shots=DUST_SHOTS)
     print(*table.notes, f"Devices here: {jax.devices()}", sep="\n")
     found = retrieval.study(
         one_per_sample(table, targets, dropped),
         targets,
+        design="quick" if quick else "paper",
         runs=runs,
         epochs=epochs,
         out=out,

@@ -40,18 +40,25 @@ def network() -> nnx.Module:
     return nnx.Sequential(layers[0], nnx.tanh, layers[1], nnx.tanh, nnx.Linear(24, 1, rngs=rngs))
 
 
-def fits(data: list[tuple[np.ndarray, np.ndarray]], strengths: list[fdiv.Strengths]) -> list:
+def fits(
+    data: list[tuple[np.ndarray, np.ndarray]], strengths: list[fdiv.Strengths], epochs: int
+) -> list:
     """For each draw, a network for each strength."""
     start, key = network(), jax.random.key(0)
     jobs = [fdiv.Job(start, (4 * x, y), key, one) for x, y in data for one in strengths]
     options = {"batch_size": POINTS, "optimizer": optax.adam, "learning_rate": 0.01}
-    results = fdiv.train_many(jobs, fdiv.regression_loss, epochs=1000, **options)
+    results = fdiv.train_many(jobs, fdiv.regression_loss, epochs=epochs, **options)
     return [results[n : n + len(strengths)] for n in range(0, len(jobs), len(strengths))]
 
 
-def main(out: Annotated[Path, typer.Option()]) -> None:
+def main(
+    out: Annotated[Path, typer.Option(help="The figure to write, as PNG.")],
+    quick: Annotated[bool, typer.Option("--quick", help="Two draws and 20 epochs.")] = False,
+) -> None:
+    """Fit curves to noisy points, with L2 alone and with the divergence as well, and draw them."""
+    draws, epochs = (2, 20) if quick else (DRAWS, 1000)
     random = np.random.default_rng(0)
-    data, validation = ([points(random) for _ in range(DRAWS)] for _ in range(2))
+    data, validation = ([points(random) for _ in range(draws)] for _ in range(2))
     methods = {
         "L2 alone": [fdiv.Strengths(l2=l2) for l2 in PENALTIES],
         "L2 and the divergence": [
@@ -65,14 +72,14 @@ def main(out: Annotated[Path, typer.Option()]) -> None:
         figure.subplots(1, 2, sharey=True), methods.items(), strict=True
     ):
         curves, chosen = [], []
-        for candidates, (x, y) in zip(fits(data, strengths), validation, strict=True):
+        for candidates, (x, y) in zip(fits(data, strengths, epochs), validation, strict=True):
             curves.append([fit.network(4 * GRID)[:, 0] for fit in candidates])
             chosen.append(np.argmin([((fit.network(4 * x) - y) ** 2).mean() for fit in candidates]))
         errors = np.sqrt(((np.array(curves) - curve(GRID).T) ** 2).mean(2))
-        best = errors[np.arange(DRAWS), chosen]
+        best = errors[np.arange(draws), chosen]
         print(
             f"{name}: RMSE from the true curve {errors.mean():.3f} over all candidates, and "
-            f"{best.mean():.3f} ± {best.std(ddof=1) / DRAWS**0.5:.3f} for the one that is chosen."
+            f"{best.mean():.3f} ± {best.std(ddof=1) / draws**0.5:.3f} for the one that is chosen."
         )
         panel.plot(GRID, np.transpose(curves[0]), color=BLUE, alpha=0.35, linewidth=0.8)
         panel.plot(GRID, curves[0][chosen[0]], color=ORANGE, label="chosen on other points")

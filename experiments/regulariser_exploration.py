@@ -8,13 +8,11 @@ study does not. DIR holds libs/chemcam_compositions.csv and tables/nirsoil.csv. 
 
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
-from typing import Annotated
 
 import numpy as np
 import pandas as pd
 import typer
-from regulariser_data import TARGETS, synthetic
+from regulariser_data import TARGETS, Data, Out, Quick, synthetic
 
 import retrieval
 from retrieval.studies import Design, Study
@@ -46,10 +44,11 @@ def log_ratios(found: Study) -> pd.DataFrame:
     return errors.sub(errors.pop("none"), axis=0)
 
 
-def main(
-    data: Annotated[Path, typer.Option()], out: Annotated[Path, typer.Option()], runs: int = 6
-) -> None:
+def main(data: Data, out: Out, runs: int = 6, quick: Quick = False) -> None:
+    """Try 23 settings of the divergence, and print each one's change in the test error."""
     design = Design(runs, 100, CANDIDATES | {"l2 0.001": [{"l2": 1e-3}]})
+    if quick:
+        design = Design(2, 1, dict(list(CANDIDATES.items())[:2]))
     options = {"design": design, "instrument": "none", "seed": SEED, "announce": print}
     truth, ratios = synthetic(data, "none", SEED).labels(TARGETS), {}
     for noise in ("none", "heavy"):

@@ -7,12 +7,10 @@ synthetic tables train and validate on noisy labels, and are scored against the 
 """
 
 from dataclasses import replace
-from pathlib import Path
-from typing import Annotated
 
 import pandas as pd
 import typer
-from regulariser_data import NOISE, TARGETS, synthetic
+from regulariser_data import NOISE, TARGETS, Data, Out, Quick, synthetic
 
 import retrieval
 from retrieval.report.study import changes, rmse_table, write_study
@@ -37,13 +35,15 @@ def summary(found: Study) -> pd.Series:
     return pd.concat([rmse_table(found).set_index("Method")[STANDARDISED][:1], texts])
 
 
-def main(data: Annotated[Path, typer.Option()], out: Annotated[Path, typer.Option()]) -> None:
+def main(data: Data, out: Out, quick: Quick = False) -> None:
+    """Compare the regularisers on five tables, and write each one's report and result tables."""
+    design = replace(DESIGNS["quick"], runs=2, epochs=1) if quick else DESIGN
     tables = {name: (data / "tables" / f"{name}.csv", targets) for name, targets in REAL.items()}
     tables |= {f"noise-{noise}": (synthetic(data, noise, 0), TARGETS) for noise in NOISE}
     summaries = {}
     for name, (table, targets) in tables.items():
         found = retrieval.study(
-            table, targets, design=DESIGN, out=out / name, instrument="none", announce=print
+            table, targets, design=design, out=out / name, instrument="none", announce=print
         )
         if name not in REAL:
             found = replace(found, labels=synthetic(data, "none", 0).labels(TARGETS))

@@ -30,6 +30,7 @@ def distances_to(columns: Points) -> Callable[..., Array]:
     Its second argument is false if no row is among the columns.
     """
     coordinates, limits = stored(columns.values.T), jnp.finfo(columns.values.dtype)
+    # It is added, since a loop would store a whole tile of it for a `where` to choose from.
     vast = limits.max / 4
     # The smallest float keeps the root differentiable at zero.
     floor = jnp.where(columns.kept, limits.tiny, vast)
@@ -43,7 +44,7 @@ def distances_to(columns: Points) -> Callable[..., Array]:
         squared = over_blocks(squares, (rows.values.T, coordinates), _UNROLLED_DIMENSIONS)[0]
         for barred in (rows.number, rows.partner) if own else (rows.partner,):
             if barred is not None:
-                squared = jnp.where(barred[:, None] == columns.number[None], vast, squared)
+                squared += (barred[:, None] == columns.number[None]).astype(floor.dtype) * vast
         return jnp.sqrt(squared + floor[None])
 
     return distances
@@ -57,7 +58,7 @@ def per_distance(values: Array, distance: Array, rows: Points) -> Array:
     limits = jnp.finfo(distance.dtype)
     resolution = 4 * limits.eps * jnp.abs(rows.centred).sum(1)[:, None] + 2 * limits.tiny**0.5
     resolution = jnp.where(rows.kept[:, None], resolution, jnp.inf)
-    return values / jnp.where(distance > resolution, distance, jnp.inf)
+    return values * (distance > resolution).astype(values.dtype) / jnp.maximum(distance, resolution)
 
 
 def row_sums(weights: Array, counted: Array) -> Array:

@@ -69,7 +69,10 @@ def loose_products():
 @pytest.fixture(autouse=True)
 def full_precision(loose_products, request):
     """A CPU always gives it, so only this shows what a GPU or a TPU would round."""
-    yield
+    users_network = request.node.get_closest_marker("users_network")
+    # Flax's own layers would round to TF32 on a GPU, and miss these tests' tolerances.
+    with jax.default_matmul_precision("highest" if users_network else None):
+        yield
     found = sorted(loose_products)
     loose_products.clear()
-    assert found == [] or request.node.get_closest_marker("users_network")
+    assert found == [] or users_network

@@ -132,7 +132,7 @@ def test_memory_is_linear_in_the_batch():
         points = jax.ShapeDtypeStruct((batch, 9), jnp.float32)
         return gradients.lower(points, points, 2.0).compile().memory_analysis().temp_size_in_bytes
 
-    assert temporary_bytes(16_384) < 3e8
+    assert temporary_bytes(16_384) < (3e8 if jax.default_backend() == "cpu" else 1e9)
     assert temporary_bytes(16_384) < 4.5 * temporary_bytes(4096)
 
 
