@@ -16,6 +16,9 @@ _KELVIN_PER_WAVENUMBER = 100 * constants.value("second radiation constant")
 _CUTOFF = 4500  # cm^-1 from a line's centre
 _TEMPERATURES = np.geomspace(50, 6400, 22)
 _PRESSURES = np.logspace(-7, 1, 25)
+# The error, correlation_length and level_error of Na, from experiments/opacity_accuracy.py. They
+# come from the recipe for the far wings, which K shares.
+_ERROR = (0.61, 0.06, 0.02)
 
 
 class _Doublet(NamedTuple):
@@ -67,4 +70,4 @@ def gas_table(gas: str) -> GasTable:
         wavenumber = 1e4 / bins.centres[which, None, None]
         return cross_section(gas, wavenumber, _TEMPERATURES[:, None], _PRESSURES)[..., None]
 
-    return GasTable(gas, SOURCE, bins, _TEMPERATURES, _PRESSURES, np.ones(1), read)
+    return GasTable(gas, SOURCE, bins, _TEMPERATURES, _PRESSURES, np.ones(1), read, "", *_ERROR)
