@@ -1,4 +1,4 @@
-"""A grey cloud deck and a scattering haze."""
+"""Clouds and hazes."""
 
 import math
 
@@ -6,16 +6,27 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from retrieval.transit.forward.components import ANY, Aerosol, Domain, Limb, Parameter, Values
+from retrieval.transit.forward.components import (
+    ANY,
+    POSITIVE,
+    Aerosol,
+    Domain,
+    Limb,
+    Parameter,
+    Values,
+)
 from retrieval.transit.forward.extinction import CM2, rayleigh_hydrogen
-from retrieval.transit.forward.priors import Fixed, Uniform
+from retrieval.transit.forward.priors import Fixed, LogUniform, Uniform
 
 _HAZE_WAVELENGTH = 0.35  # µm
 _HAZE_CROSS_SECTION = float(rayleigh_hydrogen(_HAZE_WAVELENGTH)) * CM2
 
 
 class CloudDeck(Aerosol):
-    """Opaque below its top, over a fraction of the limb."""
+    """Opaque below its top, over a fraction of the limb. By default that is all of it."""
+
+    def describe(self) -> str:
+        return "a grey cloud deck"
 
     def declare(self, domain: Domain) -> list[Parameter]:
         anywhere = Uniform(math.log10(domain.top), math.log10(domain.bottom))
@@ -25,12 +36,26 @@ class CloudDeck(Aerosol):
 
     def hidden(self, values: Values, limb: Limb) -> Array:
         edges = limb.log_pressures
-        below_top = jnp.clip((values["log_cloud_pressure"] - edges[:-1]) / np.diff(edges), 0, 1)
-        return values["cloud_cover"] * below_top[None]
+        below_top = (values["log_cloud_pressure"] - edges[:-1]) / np.diff(edges, axis=0)
+        return values["cloud_cover"] * jnp.clip(below_top, 0, 1)
+
+
+class PatchyCloudDeck(CloudDeck):
+    """Its cover is fitted."""
+
+    def describe(self) -> str:
+        return "a patchy grey cloud deck"
+
+    def declare(self, domain: Domain) -> list[Parameter]:
+        top, cover = super().declare(domain)
+        return [top, cover._replace(prior=Uniform(0.0, 1.0))]
 
 
 class Haze(Aerosol):
     """Well mixed, with a cross section that is a power of wavelength."""
+
+    def describe(self) -> str:
+        return "a haze"
 
     def declare(self, domain: Domain) -> list[Parameter]:
         unit = "log10 times H2's scattering"
@@ -43,3 +68,26 @@ class Haze(Aerosol):
         # The cap keeps float32 finite, and is far past opaque.
         factor = 10 ** jnp.minimum(values["log_haze"] + colour, 20)
         return _HAZE_CROSS_SECTION * factor * limb.column
+
+
+class CloudBand(Aerosol):
+    """Well mixed, with a broad band that is Gaussian in ln wavelength, as silicates have."""
+
+    def describe(self) -> str:
+        return "a broad cloud band"
+
+    def declare(self, domain: Domain) -> list[Parameter]:
+        unit, centres, widths = "log10 cm^2 a molecule of air", (2.0, 14.0), (0.05, 0.6)
+        amount = Parameter("log_band", unit, "log band", Uniform(-30.0, -18.0), "low", ANY)
+        return [
+            amount._replace(simulated=(-26, -23)),
+            Parameter("band_centre", "µm", "band centre", LogUniform(*centres), "both", POSITIVE),
+            Parameter(
+                "band_width", "in ln µm", "band width", LogUniform(*widths), "both", POSITIVE
+            ),
+        ]
+
+    def optical_depth(self, values: Values, limb: Limb) -> Array:
+        distance = jnp.log(limb.wavelengths / values["band_centre"]) / values["band_width"]
+        peak = 10 ** jnp.minimum(values["log_band"] + math.log10(CM2), 20)
+        return peak * jnp.exp(-(distance**2) / 2) * limb.column

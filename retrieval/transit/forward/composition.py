@@ -1,20 +1,22 @@
 """A model's components taken together: their parameters, and the atmosphere that they make."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import field, replace
+from dataclasses import field
 from functools import reduce
-from typing import Self
+from typing import Any, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from retrieval.axes import Bins
 from retrieval.support.errors import InputError
 from retrieval.support.names import listing
 from retrieval.transit.forward.aerosols import CloudDeck, Haze
 from retrieval.transit.forward.atmosphere import Atmosphere, atmosphere
 from retrieval.transit.forward.chemistry import FreeChemistry
 from retrieval.transit.forward.components import (
+    LOG_REFERENCE_PRESSURE,
     POSITIVE,
     Aerosol,
     Chemistry,
@@ -23,15 +25,17 @@ from retrieval.transit.forward.components import (
     Parameter,
     Profile,
     Star,
+    Terminator,
     Values,
 )
 from retrieval.transit.forward.priors import Pytree
-from retrieval.transit.forward.profiles import Isothermal
-from retrieval.transit.forward.stars import UniformStar
+from retrieval.transit.forward.profiles import Gradient
+from retrieval.transit.forward.rays import Rays
+from retrieval.transit.forward.stars import BlackbodyStar
 
 RADIUS = Parameter("planet_radius", "Jupiters, at 10 bar", "planet radius", bounds=POSITIVE)
 MASS = Parameter("planet_mass", "Jupiters", "planet mass", bounds=POSITIVE)
-_SINGLE_KINDS = {"profile": Profile, "chemistry": Chemistry, "star": Star}
+_SINGLE_KINDS = {"profile": Profile, "chemistry": Chemistry, "star": Star, "terminator": Terminator}
 
 
 class Composition(Pytree):
@@ -42,21 +46,36 @@ class Composition(Pytree):
     chemistry: Chemistry
     aerosols: tuple[Aerosol, ...]
     star: Star
+    terminator: Terminator
 
     @classmethod
-    def of(cls, domain: Domain, gases: tuple[str, ...], components: Sequence[Component]) -> Self:
-        """The defaults, to which an aerosol is added. Another component replaces its kind."""
-        result = cls(
-            domain, Isothermal(), FreeChemistry(gases), (CloudDeck(), Haze()), UniformStar()
-        )
+    def of(
+        cls, domain: Domain, gases: tuple[str, ...], slices: Bins, components: Sequence[Component]
+    ) -> Self:
+        """The defaults, to which a new aerosol is added. Another component replaces its kind."""
+        aerosols: dict[type, Aerosol] = {CloudDeck: CloudDeck(), Haze: Haze()}
+        parts: dict[str, Any] = {
+            "profile": Gradient(),
+            "chemistry": FreeChemistry(),
+            "star": BlackbodyStar(),
+            "terminator": Terminator(),
+        }
         for component in components:
             slots = [slot for slot, kind in _SINGLE_KINDS.items() if isinstance(component, kind)]
             if isinstance(component, Aerosol):
-                result = replace(result, aerosols=(*result.aerosols, component))
+                kind = CloudDeck if isinstance(component, CloudDeck) else type(component)
+                aerosols[kind] = component
             elif slots:
-                result = replace(result, **dict.fromkeys(slots, component))  # type: ignore[arg-type]
+                parts[slots[0]] = component
             else:
-                raise InputError(f"{component!r} is no Aerosol, Profile, Chemistry or Star.")
+                raise InputError(
+                    f"{component!r} is no Aerosol, Profile, Chemistry, Star or Terminator."
+                )
+        result = cls(
+            domain,
+            aerosols=tuple(one.prepared(gases, slices) for one in aerosols.values()),
+            **{slot: one.prepared(gases, slices) for slot, one in parts.items()},
+        )
         names = [parameter.name for parameter in result._parameters()]
         if len(set(names)) < len(names):
             raise InputError(f"Two components declare the same name, among {listing(names, 40)}.")
@@ -86,17 +105,33 @@ class Composition(Pytree):
                 result[name] = jnp.where(keep, jnp.asarray(value, float), harmless)
         return result
 
-    def atmosphere(self, values: Values) -> Atmosphere:
-        """The structure for scalars or arrays of values, which says if there is a problem."""
-        declared = self.declared
+    def checked(self, values: Values) -> dict[str, Array]:
+        """:meth:`completed`, unless a name is missing or unknown."""
         if missing := [name for name in self.required if name not in values]:
             raise InputError(f"A transit needs {listing(missing)}.")
-        if unknown := [name for name in values if name not in declared]:
+        if unknown := [name for name in values if name not in self.declared]:
             raise InputError(
-                f"Unknown: {listing(unknown)}. This model has {listing(declared, 40)}."
+                f"Unknown: {listing(unknown)}. This model has {listing(self.declared, 40)}."
             )
-        unsound, beyond_table = [], [jnp.array(False)]
-        for name, value in self.completed(values).items():
+        return self.completed(values)
+
+    @property
+    def parts(self) -> tuple[Component, ...]:
+        return self.profile, self.chemistry, *self.aerosols, self.terminator, self.star
+
+    def describe(self) -> str:
+        return "; ".join(part.describe() for part in self.parts)
+
+    def derived(self, values: Values) -> dict[str, Array]:
+        """What follows from one planet's parameters: see :meth:`Chemistry.derived`."""
+        values = self.completed(values)
+        temperature = self.profile.temperatures(values, np.array([LOG_REFERENCE_PRESSURE]))[0]
+        return self.chemistry.derived(values, temperature)
+
+    def atmosphere(self, values: Values, rays: Rays) -> Atmosphere:
+        """One planet's structure, which says if there is a problem."""
+        declared, unsound, beyond_table = self.declared, [], [jnp.array(False)]
+        for name, value in self.checked(values).items():
             low, high = declared[name].bounds
             outside = ~((low <= value) & (value <= high))
             if declared[name].tabulated:
@@ -104,20 +139,20 @@ class Composition(Pytree):
             unsound.append(jnp.isnan(value) if declared[name].tabulated else outside)
         faults = reduce(jnp.logical_or, unsound), reduce(jnp.logical_or, beyond_table)
         safe = self.completed(values, ~(faults[0] | faults[1]))
+        temperatures = self.profile.temperatures(safe, rays.log_pressures)
         return atmosphere(
-            self.profile.temperature(safe),
-            self.chemistry.mixing_ratios(safe),
+            rays,
+            temperatures,
+            self.chemistry.mixing_ratios(safe, temperatures, rays.log_pressures),
             safe[RADIUS.name],
             safe[MASS.name],
             self.star.radius(safe),
-            math.log(self.domain.bottom / self.domain.top),
             faults,
         )
 
     def _parameters(self) -> list[Parameter]:
         """In the order in which they are reported."""
-        air = [
-            one for part in (self.chemistry, *self.aerosols) for one in part.declare(self.domain)
-        ]
+        parts = self.chemistry, *self.aerosols, self.terminator
+        air = [one for part in parts for one in part.declare(self.domain)]
         star = self.star.declare(self.domain)
         return [*self.profile.declare(self.domain), RADIUS, *air, MASS, *star]

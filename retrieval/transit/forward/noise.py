@@ -8,18 +8,13 @@ from typing import ClassVar, Self
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import logsumexp
 
 from retrieval.transit.forward.components import Component, Domain, Parameter, Values
-from retrieval.transit.forward.priors import LogUniform, Prior, Uniform
-
-# The cells are even in the logarithm, and narrower than the posterior for up to 2000 points.
-_CELLS = 512
-_WIDEST_TO_NARROWEST_CELL = 1e4
+from retrieval.transit.forward.priors import LogUniform, Uniform
 
 
 class Noise(Component):
-    """Gaussian errors, widened in quadrature, and an offset for each instrument after the first.
+    """Gaussian errors with extra white noise, and an offset for each instrument after the first.
 
     Attributes:
         error: (points,) as stated.
@@ -58,30 +53,6 @@ class Noise(Component):
     def offsets(self, values: Values) -> Array:
         """(instruments,)."""
         return jnp.array([0.0, *(values[name] for name in self.offset_names)], "f4")
-
-    def variance(self, values: Values) -> Array:
-        """(points,)."""
-        return self.error**2 + values[self.EXTRA] ** 2
-
-    def log_likelihood(self, residuals: Array, values: Values) -> Array:
-        variance = self.variance(values)
-        return -(residuals**2 / variance + jnp.log(2 * jnp.pi * variance)).sum() / 2
-
-    def summed(self, residuals: Array, prior: Prior, draw: Array) -> tuple[Array, Array]:
-        """The log likelihood summed over the extra noise's prior, and a sample of that noise.
-
-        The uniform ``draw`` picks the sample from the posterior. It is given as the prior's cdf.
-        """
-        edges = jnp.linspace(0, 1, _CELLS + 1, dtype="f4")
-        if isinstance(prior, Uniform):
-            edges = (_WIDEST_TO_NARROWEST_CELL**edges - 1) / (_WIDEST_TO_NARROWEST_CELL - 1)
-        extra = prior.quantile((edges[1:] + edges[:-1]) / 2)
-        variances = self.error[:, None] ** 2 + extra[None] ** 2
-        squares = jnp.matmul(residuals**2, 1 / variances, precision="highest")
-        logs = jnp.log(jnp.diff(edges)) - (squares + jnp.log(2 * jnp.pi * variances).sum(0)) / 2
-        total = logsumexp(logs)
-        posterior_cdf = jnp.append(0, jnp.exp(logs - total).cumsum())
-        return total, jnp.interp(draw * posterior_cdf[-1], posterior_cdf, edges)
 
 
 def _rounded(value: float) -> float:

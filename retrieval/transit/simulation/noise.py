@@ -1,9 +1,9 @@
 """Error bars for simulated spectra."""
 
 import numpy as np
-from scipy import constants
 
 from retrieval.axes import Bins
+from retrieval.transit.forward.stars import blackbody_photons
 
 _STAR_KELVIN = 5800
 
@@ -14,6 +14,5 @@ def photon_errors(bins: Bins, signal: np.ndarray, snr: float) -> np.ndarray:
     Each planet is observed until its ``signal`` is ``snr`` times the error of the median bin, as
     Ariel's survey tiers are defined.
     """
-    exponent = 1e6 * constants.value("second radiation constant") / (bins.centres * _STAR_KELVIN)
-    errors = (bins.widths / bins.centres**4 / np.expm1(exponent)) ** -0.5
+    errors = (bins.widths * np.asarray(blackbody_photons(bins.centres, _STAR_KELVIN))) ** -0.5
     return np.outer(signal / snr, errors / np.median(errors))

@@ -14,7 +14,7 @@ from retrieval.transit.forward.components import Parameter
 from retrieval.transit.forward.composition import Composition
 from retrieval.transit.forward.priors import LogUniform, Uniform
 from retrieval.transit.gases import PAPER_RANGES, formula_in
-from retrieval.transit.simulation.planets import require_columns, systems_in
+from retrieval.transit.simulation.planets import refuse_earth_units, require_columns, systems_in
 
 Ranges = Mapping[str, tuple[float, float]]
 
@@ -104,6 +104,7 @@ def parameters_in(
         elif key not in rows and not re.match(r"\d|$", name):
             others.append(name)
     require_columns(sheet, rows, model.required)
+    refuse_earth_units(sheet, rows)
     for aerosol in model.aerosols:
         given = [one.name for one in aerosol.declare(model.domain) if one.name in rows]
         if given and (needed := model.lacking(aerosol, rows)):

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
+from itertools import product
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from retrieval.axes import Bins
+from retrieval.axes import Axis, Bins
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
 from retrieval.support.names import listing
@@ -17,8 +18,9 @@ from retrieval.tables import Table, write_tables
 from retrieval.tables.channels import FEWEST_CHANNELS
 from retrieval.tables.formats import read_sheet
 from retrieval.tables.sheets import Sheet
-from retrieval.transit.bins import ARIEL, read_bins
-from retrieval.transit.forward.components import Component
+from retrieval.transit.bins import ARIEL, bins_of, read_bins
+from retrieval.transit.forward.atmosphere import SYSTEM
+from retrieval.transit.forward.choices import Choices, components_of
 from retrieval.transit.forward.composition import Composition
 from retrieval.transit.forward.model import ForwardModel, domain_of
 from retrieval.transit.opacities.selection import Opacities
@@ -37,6 +39,7 @@ MOST_SPECTRA = 10**8
 # Draws are seeded by block, so changing this changes every table.
 _BLOCK = 1024
 _DEPTH_DECIMALS = 12
+_LEAST_NOISE = 0.01
 _ATMOSPHERES, _NOISE = 1, 2
 
 _Frame: TypeAlias = pd.DataFrame | PathLike
@@ -78,9 +81,18 @@ class Simulation:
                 if self.errors:
                     names = [f"error_{centre:.12g}" for centre in self.bins.centres.round(8)]
                     rows = rows.join(pd.DataFrame(errors.round(_DEPTH_DECIMALS), rows.index, names))
+                    rows = rows.join(self._widths(rows.index))
             rows = rows.assign(opacity=self.opacity)
             rows.index = pd.RangeIndex(start + 1, start + 1 + len(rows), name="row")
             yield Table.from_arrays(depths.round(_DEPTH_DECIMALS), self.bins.centres.round(8), rows)
+
+    def _widths(self, index: pd.Index) -> pd.DataFrame:
+        """A column for each bin, unless a reader would infer these widths from the centres."""
+        centres = self.bins.centres.round(8)
+        if np.allclose(bins_of(Axis(centres, "µm")).widths, self.bins.widths, rtol=0.01):
+            return pd.DataFrame(index=index)
+        names = [f"width_{centre:.12g}" for centre in centres]
+        return pd.DataFrame(np.tile(self.bins.widths.round(10), (len(index), 1)), index, names)
 
     def table(self) -> Table:
         """All of it, in memory."""
@@ -112,13 +124,16 @@ def simulate(
     bins: Bins | _Frame = ARIEL,
     gases: str | Sequence[str] | Ranges | None = None,
     clouds: bool = False,
-    components: Sequence[Component] = (),
+    top: float | None = None,
+    star_temperature: float | None = None,
+    paper: bool = False,
+    components: Choices = (),
     noise: float = 0.0,
     snr: float | None = None,
     errors: bool = False,
     seed: int = 0,
 ) -> Simulation:
-    """Set up a table of transit spectra, by default as Forestano et al. made theirs.
+    """Set up a table of transit spectra, from the atmosphere that :func:`retrieve` fits.
 
     Args:
         n: the number of spectra, each of a random planet with a random atmosphere.
@@ -129,7 +144,9 @@ def simulate(
         bins: see :func:`read_bins`. Those beyond the opacities are dropped and counted.
         gases: the gases to draw, perhaps with ranges: "H2O,SO2:-8:-5" or {"SO2": (-8, -5)}.
         clouds: whether to draw a partial cloud deck and a haze as well.
-        components: as for :meth:`ForwardModel.build`. Their parameters are drawn too.
+        star_temperature: in K, which weights wide bins. By default it follows from the radius.
+        top, paper, components: as for :meth:`ForwardModel.build`. The parameters of the components
+            are drawn too.
         noise: Gaussian noise in ppm, alike in all bins.
         snr: photon noise, at this ratio of five scale heights to the median error bar.
         errors: whether to add each bin's error bar as a column, for a survey to read.
@@ -145,12 +162,16 @@ def simulate(
         raise InputError(f"The number of spectra must be from 1 to {MOST_SPECTRA:,}, not {n:,}.")
     if not 0 <= noise <= 1e6 or not (snr is None or 1e-3 <= snr < np.inf):
         raise InputError("The noise must be from 0 to 1e6 ppm, and the signal-to-noise positive.")
+    if 0 < noise < _LEAST_NOISE:
+        raise InputError(
+            f"The noise is in ppm. Is {noise:g} a fraction? That would be {1e6 * noise:g} ppm."
+        )
     if errors and not (noise or snr):
         raise InputError("Error bars need --noise or --snr.")
     if parameters is not None and (clouds or gases is not None):
         raise InputError("With --parameters, the table's own columns set the gases and clouds.")
     bins = bins if isinstance(bins, Bins) else read_bins(bins)
-    listed = None
+    listed, components = None, components_of(components)
     if planets is not None:
         listed = read_planets(*(planets if isinstance(planets, list | tuple) else [planets]))
 
@@ -159,17 +180,25 @@ def simulate(
         opacities = Opacities.load(list(ranges), opacity)
     else:
         sheet = read_sheet(parameters, HEADER_NAMES)
-        gasless = Composition.of(domain_of(Opacities.load([])), (), components)
+        gasless = Composition.of(domain_of(Opacities.load([])), (), bins, components)
         opacities = Opacities.load(gases_in(sheet, gasless), opacity)
-    model, bins, notes = _model(bins, opacities, components)
+    model, bins, notes = _model(
+        bins,
+        opacities,
+        top=top,
+        paper=paper,
+        components=components_of(components, star_temperature),
+    )
     parts = model.composition
 
     if parameters is None:
         abundances = {one.gas: name for name, one in model.declared.items() if one.gas}
         spans = zip(opacities.gases, ranges.values(), strict=True)
         drawn = {abundances[gas]: span for gas, span in spans if gas in abundances}
-        varied = [*parts.aerosols, *components] if clouds else components
-        drawn |= ranges_of(one for part in varied for one in part.declare(parts.domain))
+        kinds = {type(part) for part in ((*parts.aerosols, *components) if clouds else components)}
+        varied = [part for part in parts.parts if type(part) in kinds]
+        effects = ranges_of(one for part in varied for one in part.declare(parts.domain))
+        drawn |= {name: span for name, span in effects.items() if name not in {*SYSTEM, *drawn}}
         usable, left_out = _usable(
             population(seed=seed) if listed is None else listed, model, drawn
         )
@@ -178,7 +207,7 @@ def simulate(
         given, unused = parameters_in(sheet, listed, parts)
         rows, n = partial(_given_rows, _checked(given, sheet, model)), len(given)
         notes += [f"Columns that are not parameters: {listing(unused)}."] if unused else []
-    described = " ".join([f"{opacities.describe()}.", *opacities.caveats()])
+    described = " ".join([f"{opacities.describe()}.", *map(str, opacities.caveats())])
     notes = [f"Opacities: {described}", *notes]
     return Simulation(model, bins, n or 0, rows, described, noise, snr, seed, tuple(notes), errors)
 
@@ -192,7 +221,7 @@ def _given_rows(rows: pd.DataFrame, block: int) -> pd.DataFrame:
 
 
 def _model(
-    bins: Bins, opacities: Opacities, components: Sequence[Component]
+    bins: Bins, opacities: Opacities, **options: Any
 ) -> tuple[ForwardModel, Bins, list[str]]:
     """The model on those of the bins that the opacities cover, and what to say about it."""
     covered = opacities.covers(bins)
@@ -200,7 +229,7 @@ def _model(
     if covered.sum() < FEWEST_CHANNELS:
         span = f"{bins.low.min():.3g}-{bins.high.max():.3g} µm"
         raise InputError(f"The bins ({span}) lie {where}. Check their unit.")
-    model, notes = ForwardModel.build(bins[covered], opacities, components=components), []
+    model, notes = ForwardModel.build(bins[covered], opacities, **options), []
     if opacities.unused:
         notes.append(f"In the folder too, but not asked for: {listing(opacities.unused)}.")
     if not covered.all():
@@ -213,9 +242,19 @@ def _model(
 def _usable(
     planets: pd.DataFrame, model: ForwardModel, drawn: Ranges
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The planets that have a spectrum in pure H2 and He, and so with any heavier gas added."""
-    typical = planets.assign(**{name: np.mean(span) for name, span in drawn.items()})
-    problems = np.asarray(model.atmospheres(typical[model.composition.required]).problem)
+    """The planets that have a spectrum in pure H2 and He, and so with any heavier gas added.
+
+    Each must have one at both ends of every drawn range that sets its temperatures.
+    """
+    parts = model.composition
+    own = [
+        one.name for part in (parts.profile, parts.terminator) for one in part.declare(parts.domain)
+    ]
+    spans = {name: span for name, span in drawn.items() if name in own}
+    lightest = {name: span[0] for name, span in drawn.items() if name in parts.required}
+    corners = (dict(zip(spans, ends, strict=True)) for ends in product(*spans.values()))
+    cases = (planets.assign(**lightest | corner) for corner in corners)
+    problems = np.max([model.problems(case) for case in cases], axis=0)
     notes = [
         f"Left out {count} of {len(planets)} planets: each {model.explain(problem)}."
         for problem, count in zip(*np.unique_counts(problems[problems > 0]), strict=True)
@@ -229,7 +268,7 @@ def _checked(rows: pd.DataFrame, sheet: Sheet, model: ForwardModel) -> pd.DataFr
     """Rows were asked for one by one, so none may be left out."""
     order = "planet", *model.composition.required, *model.parameters
     rows = rows[[name for name in dict.fromkeys(order) if name in rows]]
-    if (problems := np.asarray(model.atmospheres(rows).problem)).any():
+    if (problems := model.problems(rows)).any():
         row = int(problems.astype(bool).argmax())
         raise InputError(f"{sheet.place(row)}: this planet {model.explain(problems[row])}.")
     return rows

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from retrieval import InputError, transit
-from retrieval.report.posterior import findings_table, write_retrieval
+from retrieval.report.findings import findings_table
+from retrieval.report.posterior import write_retrieval
 from retrieval.report.transit_figures import corner_figure
 from retrieval.transit import Aerosol, Parameter, Uniform
 
@@ -54,8 +55,12 @@ def test_it_is_retrieved_summarised_and_reported(tmp_path):
     assert "uniform, -12 to -3" in (tmp_path / "report.html").read_text()
 
 
+class Smoke(Soot):
+    pass
+
+
 @pytest.mark.parametrize(
-    ("components", "message"), [([Soot(), Soot()], "the same name"), ([Soot], "is no Aerosol")]
+    ("components", "message"), [([Soot(), Smoke()], "the same name"), ([Soot], "is no Aerosol")]
 )
 def test_a_wrong_component_is_explained(components, message):
     with pytest.raises(InputError, match=message):

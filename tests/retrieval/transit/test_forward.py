@@ -5,13 +5,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from astropy import constants
+from astropy import units as u
+from astropy.modeling.models import BlackBody
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.interpolate import interp1d
 
 from benchmarks.line_forests import BANDS
+from benchmarks.sloping import SlopingChemistry
 from retrieval import InputError
 from retrieval.transit import ARIEL, Bins, ForwardModel, simulate
+from retrieval.transit.forward.stars import BlackbodyStar, WhiteStar
 from retrieval.transit.opacities import builtin
 
 K, AMU, GM = constants.k_B.value, constants.u.value, constants.GM_jup.value
@@ -20,34 +23,45 @@ MASSES = {"H2O": 18.015, "CO2": 44.009, "CH4": 16.043, "CO": 28.010, "NH3": 17.0
 AIR = (2.016 + 0.17 * 4.0026) / 1.17
 
 
-def line_by_line(planet, folder):
-    """Depths on Ariel's bins by brute force: 300 shells, every wavelength, no k-distribution."""
-    temperature, radius = planet["temperature"], planet["planet_radius"] * R_JUP
-    ratios = {gas: 10 ** planet[f"log_{gas}"] for gas in BANDS}
+def line_by_line(planet, folder, profile=None, slope=0.0):
+    """Depths on Ariel's bins by brute force: 300 shells, every wavelength, no k-distribution.
+
+    ``profile`` gives kelvins from log10 bar. Each gas goes as the pressure to the ``slope``.
+    """
+    levels, radius = np.geomspace(1e6, 1, 301), planet["planet_radius"] * R_JUP
+    pressure = np.sqrt(levels[1:] * levels[:-1])
+    temperature = (
+        profile(np.log10(pressure) - 5) if profile else np.full(300, planet["temperature"])
+    )
+    ratios = {gas: 10 ** planet[f"log_{gas}"] * (pressure / 100) ** slope for gas in BANDS}
     rest = 1 - sum(ratios.values())
     molecule = AMU * (rest * AIR + sum(ratios[gas] * MASSES[gas] for gas in BANDS))
-    levels = np.geomspace(1e6, 1, 301)
-    pressure = np.sqrt(levels[1:] * levels[:-1])
     density = pressure / (K * temperature)
-    edges = 1 / (
-        1 / radius
-        - K * temperature * np.log(1e6 / levels) / (GM * planet["planet_mass"] * molecule)
-    )
+    steps = K * temperature * -np.diff(np.log(levels)) / (GM * planet["planet_mass"] * molecule)
+    edges = 1 / (1 / radius - np.append(0, steps.cumsum()))
+
+    def hats(wanted, nodes):
+        return np.transpose([np.interp(wanted, nodes, unit) for unit in np.eye(len(nodes))])
+
     sigma = 0
     for gas, ratio in ratios.items():
         with h5py.File(folder / f"{gas}.h5") as file:
             wavelength = 1e4 / file["bin_edges"][()]
-            warm = interp1d(file["t"], file["xsecarr"], axis=1)(temperature)
-            sigma += (
-                1e-4 * ratio * interp1d(np.log(1e5 * file["p"][()]), warm, axis=0)(np.log(pressure))
-            )
+            by_pressure = hats(np.log(pressure), np.log(1e5 * file["p"][()]))
+            weights = by_pressure[:, :, None] * hats(temperature, file["t"][()])[:, None]
+            sigma += 1e-4 * ratio[:, None] * np.tensordot(weights, file["xsecarr"][()])
     angstrom = 1e4 * wavelength
     scattering = 8.14e-13 / angstrom**4 + 1.28e-6 / angstrom**6 + 0.17 * 5.484e-14 / angstrom**4
-    sigma += 1e-4 * rest / 1.17 * scattering
+    sigma += 1e-4 * np.outer(rest / 1.17, scattering)
     for pair, share in (("H2-H2", 1), ("H2-He", 0.17)):
         grid, nodes, values = builtin.collision_table(pair)
-        pairs = np.interp(wavelength, grid, interp1d(nodes, values)(temperature), left=0)
-        sigma += 1e-10 * share * (rest / 1.17) ** 2 * np.outer(density, pairs)
+        pairs = [np.interp(wavelength, grid, column, left=0) for column in values.T]
+        sigma += (
+            1e-10
+            * share
+            * ((rest / 1.17) ** 2 * density)[:, None]
+            * (hats(temperature, nodes) @ pairs)
+        )
     impact = (edges[1:] + edges[:-1]) / 2
     chords = 2 * np.diff(np.sqrt((edges**2 - impact[:, None] ** 2).clip(0)))
     area = radius**2 + np.diff(edges**2) @ -np.expm1(-(chords * density) @ sigma)
@@ -65,7 +79,7 @@ def assert_agree(ours, theirs):
 
 @pytest.fixture(scope="module")
 def cases(forests):
-    simulation = simulate(6, opacity=forests, seed=3)
+    simulation = simulate(6, opacity=forests, seed=3, paper=True)
     rows = simulation.rows(0).drop(columns="planet")[:6].to_dict("records")
     puffy = {"temperature": 900, "planet_radius": 1, "planet_mass": 0.06}
     return simulation.model, [*rows, rows[0] | puffy, rows[1] | {"log_H2O": -1, "log_CO": -1}]
@@ -75,6 +89,34 @@ def test_agrees_with_a_line_by_line_integration(cases, forests):
     model, planets = cases
     for planet in planets:
         assert_agree(model(planet), line_by_line(planet, forests))
+
+
+def test_profiles_and_sloping_abundances_agree_with_it_too(cases, forests):
+    model = cases[0].recomposed(ARIEL, [WhiteStar(), SlopingChemistry(slope=0.3)])
+    for planet, gradient in zip(cases[1][:3], (0.08, -0.04, 0.05), strict=True):
+        planet = planet | {"temperature": 900}
+
+        def profile(logs, gradient=gradient):
+            return 900 * 10 ** (gradient * (logs.clip(-6, 0) + 3))
+
+        expected = line_by_line(planet, forests, profile, slope=0.3)
+        assert_agree(model(planet | {"temperature_gradient": gradient}), expected)
+
+
+def test_the_top_no_longer_matters_even_for_a_metal_rich_planet(model, planet):
+    planet |= {"log_H2O": -1.2, "log_CO2": -2, "log_Na": -4}
+    higher = ForwardModel.build(gases=model.gases, top=1e-12)(planet)
+    assert np.std(higher - model(planet)) < 0.001 * np.ptp(higher)
+
+
+def test_a_wide_bin_is_weighted_by_the_stars_photons(planet):
+    planet |= {"log_H2O": -3.5}
+    narrow, wide = Bins.from_centres(np.arange(1.01, 2, 0.02)), Bins.from_centres([1.5], 1.0)
+    photons = BlackBody(5400 * u.K)(narrow.centres * u.um).value / narrow.centres
+    depths = ForwardModel.build(narrow, ["H2O"])(planet)
+    found = ForwardModel.build(wide, ["H2O"], components=[BlackbodyStar(5400)])(planet)
+    assert found[0] == pytest.approx(np.average(depths, weights=photons), abs=5e-6)
+    assert abs(found[0] - depths.mean()) > 30e-6
 
 
 def test_agrees_with_taurex(cases, forests):
@@ -132,7 +174,12 @@ def test_more_absorber_or_heat_deepens_a_transit(model, temperature, log_water, 
 
 
 EVERYTHING = {"log_H2O": -2.0, "log_CO2": -4.0, "log_Na": -6.0, "log_cloud_pressure": -1.3}
-EVERYTHING |= {"cloud_cover": 0.6, "log_haze": 1.0, "haze_slope": -5.0}
+EVERYTHING |= {
+    "cloud_cover": 0.6,
+    "log_haze": 1.0,
+    "haze_slope": -5.0,
+    "temperature_gradient": 0.03,
+}
 
 
 def test_gradients_match_finite_differences(x64, planet):
@@ -143,7 +190,7 @@ def test_gradients_match_finite_differences(x64, planet):
     def depth(factors):
         return 1e3 * model.transit(dict(zip(names, factors * np.array(values), strict=True))).depth
 
-    chex.assert_numerical_grads(depth, (np.ones(len(names)),), order=1, eps=1e-6, atol=1e-7)
+    chex.assert_numerical_grads(depth, (np.ones(len(names)),), order=1, eps=1e-7, rtol=1e-4)
 
 
 def test_jitted_vmapped_float32_matches_float64(model, planet):
@@ -167,7 +214,7 @@ def test_jitted_vmapped_float32_matches_float64(model, planet):
         ({"planet_mass": 0.02}, "unbound"),
         ({"planet_mass": 1e-30}, "unbound"),
         ({"star_radius": 0.135}, "larger than its star"),
-        ({"temperature": 2001}, "outside the opacities' 100-2000 K"),
+        ({"temperature": 3001}, "outside the opacities' 100-3000 K"),
         ({"temperature": 99}, "outside the opacities'"),
         ({"planet_radius": 0}, "not positive"),
         ({"log_H2O": np.nan}, "missing"),

@@ -11,7 +11,7 @@ from retrieval.transit.gases import PAPER_RANGES
 
 PLANETS = """planet,temperature,planet_radius,planet_mass,star_radius
 =warm,1130,1.27,0.28,0.94
-hot,2500,1.5,2,1.5
+hot,3500,1.5,2,1.5
 puffy,1500,1.5,0.02,1
 unweighed,900,1,,1
 """
@@ -81,7 +81,7 @@ def test_every_format_reads_back(simulation, tmp_path, ending):
     np.testing.assert_array_equal(found.spectra, table.spectra)
     np.testing.assert_array_equal(found.labels(SYSTEM), table.labels(SYSTEM))
     assert list(found.columns["planet"]) == list(table.columns["planet"])
-    assert "R = 16 and 100-2000 K" in found.columns["opacity"].iloc[-1]
+    assert "R = 200 and 100-3000 K" in found.columns["opacity"].iloc[-1]
 
 
 @pytest.mark.parametrize("ending", ["csv", "npz"])
@@ -133,7 +133,7 @@ def test_parameters_can_take_their_systems_from_a_list(saved, model):
     ("text", "message"),
     [
         (PLANETS, "row 5: planet_mass is blank"),
-        (PLANETS.replace(",,", ",1,"), "row 3: this planet is outside the opacities' 100-2000 K"),
+        (PLANETS.replace(",,", ",1,"), "row 3: this planet is outside the opacities' 100-3000 K"),
         (PLANETS + "Mean,1,1,1,1", "looks like a summary"),
         (PLANETS.replace("star_radius", "rs"), "no column star_radius"),
         (PLANETS.replace("planet,", "H2O,"), "give H2O as log_H2O"),
@@ -155,8 +155,8 @@ def test_bad_parameters_are_placed(saved, text, message):
         ({"gases": "H2O:1e-9:1e-3"}, "log10"),
         ({"gases": "H2O:-3"}, "H2O:-9:-3"),
         ({"bins": pd.DataFrame({"wavelength": [500, 600, 700]})}, "Check their unit"),
-        ({"bins": pd.DataFrame({"wave": [1, 2, 3], "dwave": 0.1})}, "width or half_width"),
-        ({"planets": population(3).assign(star_radius=1e-3)}, "larger than its star"),
+        ({"bins": pd.DataFrame({"wave": [1, 2, 3], "dwave": 0.1})}, "width, half_width"),
+        ({"planets": population(3).assign(star_radius=1e-3)}, "Were Earths meant"),
     ],
 )
 def test_bad_requests_are_explained(arguments, message):
