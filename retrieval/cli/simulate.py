@@ -25,6 +25,15 @@ def simulate(
         options.names("With log10 ranges. Default: H2O,CO2,CH4,CO,NH3.", "A,B:LOW:HIGH"),
     ] = None,
     clouds: Annotated[bool, Option("--clouds", help="Draw a cloud deck and a haze.")] = False,
+    profile: options.Profile = None,
+    chemistry: options.Chemistry = None,
+    free_gases: options.FreeGases = None,
+    effects: options.Effects = None,
+    top_pressure: options.TopPressure = None,
+    star_temperature: options.StarTemperature = None,
+    paper: Annotated[
+        bool, Option("--paper", help="Forestano et al.'s set-up: a top at 1e-5 bar, plain bins.")
+    ] = False,
     noise: Annotated[float, Option(metavar="PPM", help="Gaussian noise, alike in all bins.")] = 0,
     snr: Annotated[
         float | None, Option(help="Photon noise: five scale heights over the median error bar.")
@@ -38,6 +47,7 @@ def simulate(
     from retrieval import transit
     from retrieval.support import outputs
     from retrieval.tables.writing import check_table_ending
+    from retrieval.transit.forward.choices import components_from_options
 
     outputs.check_output(out, outputs.SIMULATED, parameters, bins, *(planets or []))
     check_table_ending(out)
@@ -49,6 +59,10 @@ def simulate(
         bins=bins or transit.ARIEL,
         gases=gases,
         clouds=clouds,
+        components=components_from_options(profile, chemistry, free_gases, effects),
+        top=top_pressure,
+        star_temperature=star_temperature,
+        paper=paper,
         noise=noise,
         snr=snr,
         errors=errors,

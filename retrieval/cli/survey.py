@@ -18,11 +18,14 @@ def survey(
         Path | None, Option(metavar="FILE", help="An earlier survey's network, to skip training.")
     ] = None,
     gases: options.Gases = None,
+    profile: options.Profile = None,
+    chemistry: options.Chemistry = None,
+    free_gases: options.FreeGases = None,
+    effects: options.Effects = None,
     prior: options.Priors = None,
     opacity: options.Opacity = None,
-    top_pressure: Annotated[
-        float | None, Option(metavar="BAR", help="Where the model ends. Default: 1e-6.")
-    ] = None,
+    opacity_error: options.OpacityError = 1.0,
+    top_pressure: options.TopPressure = None,
     simulations: Annotated[int, Option(help="Atmospheres to train on.")] = 2**20,
     epochs: Annotated[int, Option(min=1, help="Passes over them.")] = 12,
     checks: Annotated[
@@ -39,6 +42,7 @@ def survey(
     from retrieval.report.posterior import write_retrieval
     from retrieval.support import outputs
     from retrieval.transit import surveys
+    from retrieval.transit.forward.choices import components_from_options
     from retrieval.transit.retrieving.priors import parse_changes
 
     written = dict(outputs.SURVEY)
@@ -59,6 +63,8 @@ def survey(
         gases=gases,
         priors=parse_changes(prior or []),
         opacity=opacity,
+        opacity_error=opacity_error,
+        components=components_from_options(profile, chemistry, free_gases, effects),
         top=top_pressure,
         simulations=simulations,
         epochs=epochs,

@@ -16,7 +16,9 @@ BLUE, ORANGE, GREY = "#1f6fb2", "#d95f02", "#777777"
 
 
 def figure_bytes(figure: Figure, kind: str = "png") -> bytes:
-    figure.savefig(image := io.BytesIO(), format=kind, dpi=110)
+    # A PDF names its maker, by which a later run knows that it may replace the file.
+    metadata = {"Creator": "spectral-retrieval"} if kind == "pdf" else None
+    figure.savefig(image := io.BytesIO(), format=kind, dpi=110, metadata=metadata)
     return image.getvalue()
 
 

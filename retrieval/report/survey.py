@@ -13,7 +13,7 @@ from retrieval.support.files import PathLike
 from retrieval.transit.surveys import Survey
 
 _MOST_LISTED = 300
-_CONSTRAINTS = ("measured", "upper limit", "lower limit", "unconstrained")
+_CONSTRAINTS = ("measured", "upper limit", "lower limit", "tentative", "unconstrained")
 
 
 def verdict(survey: Survey) -> str:
@@ -62,7 +62,7 @@ def _sections(survey: Survey) -> Iterator[Section]:
         counts = counts.reindex(index=list(gases), columns=_CONSTRAINTS, fill_value=0)
         text = (
             "Trusted planets only. Dots are medians with 68% intervals, and triangles are 95% "
-            "limits. An unconstrained gas is counted, but not drawn."
+            "limits. A tentative or unconstrained gas is counted, but not drawn."
         )
         table = counts.rename(columns=str.capitalize).reset_index(names="Gas")
         yield Section("The population", [text], table, [population_figure(survey, gases)])
@@ -70,7 +70,7 @@ def _sections(survey: Survey) -> Iterator[Section]:
     doubted = survey.planets[survey.planets["warnings"] != 0].sort_values("trusted", kind="stable")
     text = (
         "Don't quote an untrusted planet. One that piles up against a prior's edge may need a "
-        "wider prior, or be making up for coarse opacities. planets.csv has every verdict, and "
+        "wider prior. planets.csv has every verdict, and "
         "--detail writes a planet's fit and corner plot."
     )
     table = doubted[["planet", "trusted", "verdict"]][:_MOST_LISTED].rename(columns=str.capitalize)

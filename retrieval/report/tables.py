@@ -40,6 +40,8 @@ def error_table(model: Model) -> pd.DataFrame:
     if "lod" in errors:
         limits = errors["lod"].map(three_figures).where(errors["lod"].notna(), "none")
         columns["Limit of detection"] = limits.tolist()
+    if "rmse_before" in errors:
+        columns["RMSE before"] = list(map(three_figures, errors["rmse_before"]))
     if "rmse_of_pls" in errors:
         columns["RMSE of pls"] = list(map(three_figures, errors["rmse_of_pls"]))
     return pd.DataFrame(columns)

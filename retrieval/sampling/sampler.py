@@ -85,6 +85,15 @@ def sample(
         seed: the same one gives the same samples.
         advance: called with fractions of the work that add up to 1.
     """
+    cube, evaluations = explore(log_likelihood, dimensions, particles, seed)
+    found = refine(log_likelihood, cube, particles, particles, seed, advance)
+    return found._replace(evaluations=found.evaluations + evaluations)
+
+
+def explore(
+    log_likelihood: LogLikelihood, dimensions: int, particles: int, seed: int
+) -> tuple[np.ndarray, int]:
+    """Points of the cube that are roughly the posterior, and the evaluations that they took."""
     draw = partial(Population, start=Mixture.standard(dimensions), count=particles, seed=[0])
     with threadpool_limits(1), Parallel(-1, require="sharedmem") as parallel:
         # The likelihood compiles on one core, and the sampler, with a stand-in, on another.
@@ -93,11 +102,10 @@ def sample(
         parallel([delayed(log_likelihood)(middle), delayed(draw)(lambda _: level)])
         if draw(log_likelihood).possible_fraction < 0.02:
             raise EmptyPriorError("Almost no point within the priors is possible.")
-        explore = delayed(partial(_explore, log_likelihood, dimensions, particles))
-        runs = parallel(explore([seed, 0, number]) for number in range(_EXPLORING_RUNS))
+        nested = delayed(partial(_nested, log_likelihood, dimensions, particles))
+        runs = parallel(nested([seed, 0, number]) for number in range(_EXPLORING_RUNS))
     cube = scipy.special.ndtr(np.concatenate([run.positions for run in runs]), dtype=float)
-    found = refine(log_likelihood, cube, particles, particles, seed, advance)
-    return found._replace(evaluations=found.evaluations + sum(run.evaluations for run in runs))
+    return cube, sum(run.evaluations for run in runs)
 
 
 def refine(
@@ -162,7 +170,7 @@ def _pool(runs: list[_Run], evaluations: int) -> Samples:
     )
 
 
-def _explore(log_likelihood: LogLikelihood, dimensions: int, count: int, seed: list[int]) -> _Run:
+def _nested(log_likelihood: LogLikelihood, dimensions: int, count: int, seed: list[int]) -> _Run:
     """Nested sampling, which drops the worse part of the particles at each stage."""
     run = Population(log_likelihood, Mixture.standard(dimensions), count, seed)
     dropped, log_weights, log_volume = [], [], -np.log(count)

@@ -2,187 +2,257 @@
 
 from collections.abc import Callable
 from dataclasses import field, replace
+from functools import partial
 from typing import Any, NamedTuple, Self, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
+from jax.scipy.special import ndtri
 
 from fdiv.compiling import map_blocks, tuned_jit
 from retrieval.transit.forward.atmosphere import apparent_radius
 from retrieval.transit.forward.components import Values
 from retrieval.transit.forward.composition import RADIUS
-from retrieval.transit.forward.model import ForwardModel
+from retrieval.transit.forward.model import ForwardModel, map_planets
 from retrieval.transit.forward.noise import Noise
 from retrieval.transit.forward.priors import Prior, Pytree, Uniform
+from retrieval.transit.forward.profiles import TEMPERATURE
+from retrieval.transit.retrieving.gaussian import Gaussian
 
-# A typical atmosphere turns opaque this many scale heights above 10 bar. It is only a first guess.
-_USUAL_HEIGHT = 8.0
-# The coarse model's error in the mean depth, as a fraction of the spectrum's standard deviation.
-_COARSE_ERROR = 0.005
-# A Gauss-Newton step's error, as a fraction of its length.
-_STEP_ERROR = 0.03
-# Any other number of points leaves a remainder, for which the model is compiled again.
-BATCH = 20
+# The first guess at the 10 bar radius, over the observed one. It leaves even a puffy planet bound.
+_FIRST_RADIUS = 0.65
+# Spectra before binning, and derived quantities, are computed this many at a time.
+_SLICED_BLOCK, _DERIVED_BLOCK = 40, 2000
+# A prior counts as flat if it spans this fraction of the radius, or this many errors of an offset.
+_FLAT_RADII, _FLAT_OFFSETS = 0.05, 6.0
 
 
 class Evaluation(NamedTuple):
     """At one point: all parameters, the spectrum in ppm, and its log likelihood or -infinity.
 
-    ``cdf`` is each free parameter's place in its prior, from 0 to 1.
+    ``cdf`` is each free parameter's place in its prior. The arrays are JAX's or NumPy's.
     """
 
-    parameters: dict[str, Array]
-    spectrum: Array
-    log_likelihood: Array
-    cdf: Array
+    parameters: dict[str, Any]
+    spectrum: Any
+    log_likelihood: Any
+    cdf: Any
 
 
 class Likelihood(Pytree):
     """The forward model, its noise model and the data.
 
+    The mean depth ties the radius to everything else, along a thin and curved ridge that is hard to
+    sample. But near the right radius the depths are linear in it, as they are in the offsets. So
+    those parameters are integrated out. Their axes of the cube are idle: each only picks a value
+    from its posterior given the rest.
+
     Attributes:
         free: the parameters that are not fixed, in the order of the cube's axes.
-        model: on the cells that the opacities resolve.
-        coarse_model: the same with few layers, which finds the radius that gives the mean depth.
-        binning: (points, cells).
+        linear: those of them that are integrated out.
+        model: the forward model.
+        coarse_model: a quick one, which finds a radius near the right one.
+        binning: (points, the model's slices for each side of the limb in turn).
         depth: (points,) in ppm.
+        level: their mean.
+        level_weights: (points,) give the mean of those that have no free offset.
         priors: by parameter.
         sums_noise: see :meth:`summed`.
     """
 
     free: tuple[str, ...] = field(metadata={"static": True})
+    linear: tuple[str, ...] = field(metadata={"static": True})
     model: ForwardModel
     coarse_model: ForwardModel
     noise: Noise
+    gaussian: Gaussian
     binning: Array
     depth: Array
+    level: Array
+    level_weights: Array
     priors: dict[str, Prior]
     sums_noise: bool = field(default=False, metadata={"static": True})
 
-    def __call__(self, cubes: Array) -> Array:
-        """(points,) log likelihoods of (points, free parameters)."""
-        return self.evaluate_many(cubes).log_likelihood
+    @classmethod
+    def of(
+        cls,
+        free: tuple[str, ...],
+        models: tuple[ForwardModel, ForwardModel],
+        noise: Noise,
+        binning: np.ndarray,
+        depth: np.ndarray,
+        priors: dict[str, Prior],
+    ) -> Self:
+        """With the stated errors alone. ``models`` are the fine one and the coarse one."""
+        error, instrument = np.asarray(noise.error, float), np.asarray(noise.instrument)
+        weights = 1 / (error**2 + np.median(error) ** 2)
+        level = max(np.average(depth, weights=weights), 1e-3)
+        weights *= instrument == 0
+        shapes = {RADIUS.name: np.ones(len(depth))}
+        shapes |= {name: instrument == n for n, name in enumerate(noise.offset_names, 1)}
+        linear = []
+        for name in shapes:
+            if isinstance(prior := priors[name], Uniform):
+                is_radius = name == RADIUS.name
+                least = _FLAT_RADII * prior.high if is_radius else _FLAT_OFFSETS * np.median(error)
+                linear += [name] if prior.high - prior.low >= least else []
+        design = np.array([shapes[name] for name in linear], float).reshape(-1, len(depth)).T
+        gaussian = Gaussian.of(np.diag(error**2), design)
+        arrays = jax.tree.map(np.float32, (binning, depth, level, weights / weights.sum(), priors))
+        return jax.device_put(cls(free, tuple(linear), *models, noise, gaussian, *arrays))
+
+    @property
+    def sampled(self) -> np.ndarray:
+        """The axes that are not idle."""
+        idle = (*self.linear, Noise.EXTRA) if self.sums_noise else self.linear
+        return np.flatnonzero([name not in idle for name in self.free])
+
+    def __call__(self, points: Array) -> Array:
+        """(points,) log likelihoods of (points, the ``sampled`` axes)."""
+        return self.evaluate_many(self.cubes(points)).log_likelihood
+
+    def cubes(self, points: Any, random: np.random.Generator | None = None) -> np.ndarray:
+        """Points on the ``sampled`` axes, with the idle ones random or else at their middles."""
+        shape = len(points), len(self.free)
+        cubes = random.random(shape, np.float32) if random else np.full(shape, 0.5, np.float32)
+        cubes[:, self.sampled] = points
+        return cubes
 
     def summed(self) -> Self:
-        """The same posterior and evidence, with the likelihood summed over the extra noise.
+        """The same posterior and evidence, with the likelihood summed over the extra noise too.
 
         A better fit gains nothing until the noise falls too, so a sampler that moves both creeps
-        down a funnel and stops short. Here the noise's axis is idle. It picks the noise from its
-        posterior given the rest, which takes no further spectrum.
+        down a funnel and stops short.
         """
         return replace(self, sums_noise=Noise.EXTRA in self.free)
 
+    def correlated(self, covariance: np.ndarray) -> Self:
+        """With this (points, points) covariance added to the stated errors."""
+        total = covariance + np.diag(np.asarray(self.noise.error, float) ** 2)
+        return replace(self, gaussian=Gaussian.of(total, np.asarray(self.gaussian.design, float)))
+
     def without(self, abundance: str) -> Self:
-        """With that gas absent. Its axis stays, idle, so nothing is recompiled."""
+        """With that gas absent. Its axis stays, to no effect, so nothing is recompiled."""
         absent = jax.tree.map(lambda end: 0 * end - 30, self.priors[abundance])
         return replace(self, priors=self.priors | {abundance: absent})
 
-    def evaluate_all(self, cubes: np.ndarray, block: int = 10 * BATCH) -> Evaluation:
-        """:meth:`evaluate` for any number of points, as NumPy arrays.
+    def evaluate_all(self, cubes: np.ndarray, block: int = 200) -> Evaluation:
+        """:meth:`evaluate_many` for any number of points, as NumPy arrays.
 
         A ``block`` of as many points as the sampler had particles needs no further compilation.
         """
         return map_blocks(self.evaluate_many, cubes.astype(np.float32), block)
 
-    def evaluate_many(self, cubes: Array) -> Evaluation:
-        """Compiled for each number of points, and not to be called within a jit."""
+    def evaluate_many(self, cubes: Array | np.ndarray) -> Evaluation:
+        """For (points, free). It is compiled for each number of points, so not within a jit."""
         return tuned_jit(Likelihood._evaluate_many, ())(self, cubes)
 
-    def _evaluate_many(self, cubes: Array) -> Evaluation:
-        return self.map(self.evaluate, cubes)
+    def sliced(self, cdfs: np.ndarray, opacity_errors: np.ndarray) -> np.ndarray:
+        """Depths in ppm to be binned, for (points, gases, slices or 1) errors in dex."""
+        rows = cdfs.astype(np.float32), opacity_errors.astype(np.float32)
+        compiled = partial(tuned_jit(Likelihood._sliced, ()), self)
+        return map_blocks(compiled, rows, _SLICED_BLOCK).astype(float)
+
+    def derived(self, cdfs: np.ndarray) -> dict[str, np.ndarray]:
+        """What follows from the parameters at each of these (points, free) places in the priors."""
+        return map_blocks(partial(_derived, self), cdfs.astype(np.float32), _DERIVED_BLOCK)
 
     def map(self, function: Callable[..., Any], cubes: Array, *others: Array) -> Any:
         """As vmap, for a function of a point that computes its spectrum, but faster on a CPU."""
-        if jax.default_backend() != "cpu":
-            return jax.vmap(function)(cubes, *others)
-        # In order of temperature, the opacities that the points need stay in the cache.
-        profile = self.model.composition.profile
-        order = jnp.argsort(jax.vmap(lambda cube: profile.temperature(self.values(cube)))(cubes))
-        rows = [part[order] for part in (cubes, *others)]
-        found = lax.map(lambda row: function(*row), rows, batch_size=BATCH)
-        return jax.tree.map(lambda values: jnp.empty_like(values).at[order].set(values), found)
+        temperatures = jax.vmap(lambda cube: self.values(cube)[TEMPERATURE])(cubes)
+        return map_planets(function, temperatures, cubes, *others)
 
-    def evaluate(self, cube: Array) -> Evaluation:
-        """For a (free parameters,) point, which is uniform under the prior.
-
-        The mean depth ties the radius to everything else, along a thin and curved ridge. So the
-        radius's axis is slid, and wrapped around, until its middle is the radius that gives the
-        observed mean. That keeps the cube uniform, and straightens the ridge for any sampler.
-        """
-        cdf = cube.at[self.free.index(Noise.EXTRA)].set(0.5) if self.sums_noise else cube
-        if RADIUS.name in self.free:
-            axis = self.free.index(RADIUS.name)
-            middle = self._radius_prior.cdf(self._matching_radius(self.values(cdf)))
-            cdf = cdf.at[axis].set((middle + cube[axis] - 0.5) % 1)
-        values = self.values(cdf)
-        spectrum = self.spectrum(values)
-        residuals = self.aligned(values) - spectrum
-        if self.sums_noise:
-            axis, prior = self.free.index(Noise.EXTRA), self.priors[Noise.EXTRA]
-            log_likelihood, drawn = self.noise.summed(residuals, prior, cube[axis])
-            cdf = cdf.at[axis].set(drawn)
-        else:
-            log_likelihood = self.noise.log_likelihood(residuals, values)
-        log_likelihood = jnp.where(spectrum[0] > 0, log_likelihood, -jnp.inf)
-        return Evaluation(self.values(cdf), spectrum, log_likelihood, cdf)
-
-    def values(self, cdf: Array) -> dict[str, Array]:
+    def values(self, cdf: Any) -> dict[str, Array]:
         """All parameters, with the free ones at these places in their priors."""
         places = dict(zip(self.free, cdf, strict=True))
         return {name: prior.quantile(places.get(name)) for name, prior in self.priors.items()}
 
-    def spectrum(self, values: Values, model: ForwardModel | None = None) -> Array:
+    def spectrum(self, values: Values, opacity_error: Array | None = None) -> Array:
         """(points,) in ppm and without offsets, or zeros if there can be no such planet."""
-        depth = (model or self.model).transit(self._physical(values)).depth
-        return 1e6 * (self.binning * depth[None]).sum(1)
+        return self._binned(_depths(self.model, values, opacity_error))
 
     def aligned(self, values: Values) -> Array:
         """The observed depths without these offsets."""
         return self.depth - self.noise.offsets(values)[self.noise.instrument]
 
-    def radius_guess(self, cube: Array, middle: Evaluation | None) -> tuple[Array, Array]:
-        """The posterior's centre and deviation along the radius's axis, given the rest.
+    def _sliced(self, rows: tuple[Array, Array]) -> Array:
+        return jax.vmap(lambda cdf, error: _depths(self.model, self.values(cdf), error))(*rows)
 
-        Given the evaluation in the ``middle`` of that axis, a Gauss-Newton step removes the
-        coarse model's error, which is many deviations where the features dwarf the noise.
-        """
-        values, span = self.values(cube), self._radius_prior.high - self._radius_prior.low
-        variance, level = self.noise.variance(values), jnp.maximum(self.depth.mean(), 1.0)
-        rough = jnp.sqrt(1 / (1 / variance).sum() + _COARSE_ERROR**2 * self.depth.var())
-        rough *= self._apparent_radius(level, values) / (2 * level * span)
-        if middle is None:
-            return jnp.full_like(rough, 0.5), rough
-        depths, radius = jnp.maximum(middle.spectrum, 1.0), middle.parameters[RADIUS.name]
-        slopes = 2 * span * depths * self._apparent_radius(depths, values) / radius**2
-        precision = (slopes**2 / variance).sum()
-        step = (slopes * (self.aligned(values) - depths) / variance).sum() / precision
-        spread = jnp.sqrt(1 / precision + (_STEP_ERROR * step) ** 2)
-        possible = middle.spectrum[0] > 0
-        return jnp.where(possible, 0.5 + step, 0.5), jnp.where(possible, spread, rough)
+    def _evaluate_many(self, cubes: Array) -> Evaluation:
+        values = jax.vmap(self._starting_values)(cubes)
+        depths = map_planets(partial(_depths, self.model), values[TEMPERATURE], values)
+        return jax.vmap(self._evaluate)(cubes, values, depths)
 
-    def _matching_radius(self, values: dict[str, Array]) -> Array:
-        """The radius at 10 bar for which the model's mean depth is the observed one."""
-
-        def mean_radius(depths: Array) -> Array:
-            mean = jnp.average(depths, weights=1 / self.noise.variance(values))
-            return self._apparent_radius(jnp.maximum(mean, 1e-3), values)
-
-        observed = mean_radius(self.aligned(values))
-        air = self.model.composition.atmosphere(self._physical(values | {RADIUS.name: observed}))
-        guess = observed / (1 + _USUAL_HEIGHT / air.jeans)
-        coarse = self.spectrum(values | {RADIUS.name: guess}, self.coarse_model)
+    def _starting_values(self, cube: Array) -> dict[str, Array]:
+        """With no linear offsets, and a radius for which the mean depth is about the observed."""
+        values = self.values(cube) | dict.fromkeys(self.linear, jnp.zeros((), "f4"))
+        if RADIUS.name not in self.linear:
+            return values
+        observed = self._apparent_radius(self.level, values)
+        guess = _FIRST_RADIUS * observed
+        depth = _depths(self.coarse_model, values | {RADIUS.name: guess}).mean()
         # 1 / radius falls by the same step for each scale height, whatever the radius.
-        matching = 1 / (1 / guess + 1 / observed - 1 / mean_radius(coarse))
-        return jnp.where(coarse[0] > 0, matching, guess)
+        found = self._apparent_radius(jnp.maximum(depth, 1e-3), values)
+        matching = 1 / (1 / guess + 1 / observed - 1 / found)
+        return values | {RADIUS.name: jnp.where(depth > 0, matching, guess)}
 
-    @property
-    def _radius_prior(self) -> Uniform:
-        return cast(Uniform, self.priors[RADIUS.name])
+    def _evaluate(self, cube: Array, values: dict[str, Array], depths: Array) -> Evaluation:
+        spectrum, cdfs = self._binned(depths), dict(zip(self.free, cube, strict=True))
+        observed, lift = self.aligned(values), jnp.zeros(())
+        if RADIUS.name in self.linear:
+            # The radius shifts 1 / r alike at all heights, and so each depth by its power 3/2.
+            # Once the levels match, what is left to integrate over is as good as a constant.
+            growth = (spectrum / self.level).clip(0.5, 2) ** 1.5
+            weights = self.level_weights
+            lift = (weights * (observed - spectrum)).sum() / (weights * growth).sum()
+            spectrum += lift * growth
+        residuals, extra = observed - spectrum, values[Noise.EXTRA]
+        if self.sums_noise:
+            prior = self.priors[Noise.EXTRA]
+            log_likelihood, cdfs[Noise.EXTRA] = self.gaussian.summed(
+                residuals, prior, cdfs[Noise.EXTRA]
+            )
+            extra = prior.quantile(cdfs[Noise.EXTRA])
+        else:
+            log_likelihood = self.gaussian.log_likelihoods(residuals, extra[None])[0]
+        possible = depths[0] > 0
+        if self.linear:
+            scores = ndtri(jnp.stack([cdfs[name] for name in self.linear]).clip(1e-6, 1 - 1e-6))
+            terms = self.gaussian.terms(residuals, extra, scores)
+            for name, term in zip(self.linear, terms, strict=True):
+                flat, value = cast(Uniform, self.priors[name]), term
+                if name == RADIUS.name:
+                    slope = 1 / (2 * self.level * self._apparent_radius(self.level, values))
+                    value = 1 / (1 / values[name] - slope * (lift + term))
+                    spectrum += term
+                    log_likelihood += jnp.log(slope * value**2)
+                log_likelihood -= jnp.log(flat.high - flat.low)
+                possible &= (flat.low <= value) & (value <= flat.high)
+                cdfs[name] = flat.cdf(value).clip(0, 1)
+        cdf = jnp.stack([*cdfs.values()])
+        return Evaluation(
+            self.values(cdf), spectrum, jnp.where(possible, log_likelihood, -jnp.inf), cdf
+        )
+
+    def _binned(self, depths: Array) -> Array:
+        # The weights add up to 1, so the common part can be kept out of the sum and its rounding.
+        return depths[0] + jnp.matmul(self.binning, depths - depths[0], precision="highest")
 
     def _apparent_radius(self, depth: Array, values: Values) -> Array:
         return apparent_radius(depth, self.model.composition.star.radius(values))
 
-    def _physical(self, values: Values) -> dict[str, Array]:
-        return {name: values[name] for name in self.model.parameters if name in values}
+
+@jax.jit
+def _derived(likelihood: Likelihood, cdfs: Array) -> dict[str, Array]:
+    return jax.vmap(lambda cdf: likelihood.model.composition.derived(likelihood.values(cdf)))(cdfs)
+
+
+def _physical(model: ForwardModel, values: Values) -> dict[str, Array]:
+    return {name: values[name] for name in model.parameters if name in values}
+
+
+def _depths(model: ForwardModel, values: Values, opacity_error: Array | None = None) -> Array:
+    """In ppm, for each side of the limb in turn."""
+    return 1e6 * model.sliced(_physical(model, values), opacity_error).depth.ravel()

@@ -1,88 +1,37 @@
 """A retrieval's samples, and what they say: measurements, limits, and reasons for doubt."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 from scipy.stats import chi2
 
 from retrieval.sampling.sampler import Samples
-from retrieval.support.reasons import Code, Reason
+from retrieval.support.names import listing
+from retrieval.support.reasons import Reason
+from retrieval.transit.forward.components import Parameter
+from retrieval.transit.forward.composition import MASS
 from retrieval.transit.forward.noise import Noise
 from retrieval.transit.forward.priors import LogUniform, Uniform
+from retrieval.transit.retrieving import detection, systems
+from retrieval.transit.retrieving.constraints import Density
 from retrieval.transit.retrieving.likelihood import Evaluation
+from retrieval.transit.retrieving.opacity_error import OpacityError
 from retrieval.transit.retrieving.problem import Problem
+from retrieval.transit.retrieving.residuals import MOST_ERROR_FACTOR, Residuals, outlying
+from retrieval.transit.retrieving.verdicts import POOR_FITS, Doubt, Remark, verdict_of
 
 PERCENTILES = {"p16": 0.16, "p50": 0.5, "p84": 0.84, "upper95": 0.95}
-_EDGE = 0.02  # This fraction of a prior is its edge.
-_CLOSED = 1 / 20
-_FITS_WITHIN = 0.15
 _SPARE_BINS = 5
+_PRIOR_DRAWS = 4000
 NOT_MODELLED = (
-    "Not modelled: star spots and faculae, which can mimic haze and water; changes of temperature "
-    "or composition with height or around the limb; cloud that is not grey; refraction; gases "
-    "other than those listed; errors that are correlated between points. Absolute abundances can "
-    "move by a dex with --top-pressure."
+    "Not modelled: any effect or gas that is not named here; refraction; errors in the data that "
+    "are correlated between points. Star spots can mimic haze and water."
 )
-
-
-class Doubt(Code):
-    """A reason to doubt a retrieval."""
-
-    NOT_CONVERGED = (
-        "The sampler has not converged (R-hat {r_hat:.3f}, {effective_size:,.0f} effective "
-        "samples, log evidence uncertain by {log_evidence_error:.2f}). Raise --particles."
-    )
-    POOR_FIT = (
-        "Poor fit: the model misses the data by {misfit:.0f} ppm beyond the errors, and a good fit "
-        "is within {tolerance:.0f} ppm."
-    )
-    TOO_FEW_BINS = (
-        "Too few bins: {points} points make {bins} at the opacities' resolution, for {free} "
-        "parameters. Get finer ones with 'retrieval opacity download', fit fewer --gases, or add "
-        "a spectrum."
-    )
-    PRIOR_EDGE = "{name} is piled against the edge of its prior, at {end:.4g}."
-    TABLE_EDGE = "{name} is piled against the edge of the opacity tables, at {end:.4g}."
-    NEARLY_UNBOUND = (
-        "The atmosphere is at the edge of being unbound, which cuts the posterior short. Check the "
-        "planet's mass, or lower the model's top with --top-pressure 1e-5."
-    )
-
-
-def verdict_of(doubts: Sequence[Reason], is_flat: bool) -> str:
-    sentences = [str(doubt) for doubt in doubts] or ["The model fits and the sampler converged."]
-    if is_flat:
-        sentences.insert(0, "The spectrum is consistent with a flat line, so no gas is detected.")
-    return " ".join(sentences)
-
-
-class Density(NamedTuple):
-    """A posterior's density over its prior's, at both edges and at its peak."""
-
-    low: float
-    high: float
-    peak: float
-
-    @classmethod
-    def of(cls, cdf: np.ndarray) -> "Density":
-        """From samples, each as the prior's cdf there."""
-        ordered, tenth = np.sort(cdf), max(1, len(cdf) // 10)
-        low, high = (ordered < _EDGE).mean() / _EDGE, (ordered > 1 - _EDGE).mean() / _EDGE
-        narrowest = max((ordered[tenth:] - ordered[:-tenth]).min(), 1e-12)
-        return cls(low, high, max(0.1 / narrowest, low, high))
-
-    @property
-    def constraint(self) -> str:
-        """A side is closed if its edge has under a twentieth of the peak's density."""
-        closed = (self.low < _CLOSED * self.peak) + 2 * (self.high < _CLOSED * self.peak)
-        return ("unconstrained", "lower limit", "upper limit", "measured")[closed]
-
-    def piled(self, edge: float) -> bool:
-        return edge > max(0.3 * self.peak, 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,43 +40,127 @@ class Posterior:
 
     Attributes:
         problem: the data, the priors and the likelihood.
-        samples: a column for each fitted parameter, equally weighted. Their units are in
-            ``problem.declared``.
-        spectra: (samples, bins) their depths on ``problem.binned``, without offsets.
-        densities: by parameter.
+        found: the likelihood's evaluations of the sampler's points.
         sampler: the evidence, and the diagnostics of convergence.
+        opacity_error: what the opacities' own error does to this fit.
         bayes_factors: if asked for, each gas's ``log_bayes_factor``, its ``error`` and
             ``converged``.
+        advice: if the fit is poor, the extension that is most likely to mend it.
+        options: those of :func:`retrieve`, as plain values.
     """
 
     problem: Problem
-    samples: pd.DataFrame
-    spectra: np.ndarray
-    densities: dict[str, Density]
+    found: Evaluation
     sampler: Samples
+    opacity_error: OpacityError
     bayes_factors: pd.DataFrame | None = None
+    advice: Reason | None = None
+    options: dict[str, Any] = field(default_factory=dict)
 
-    @classmethod
-    def of(
-        cls,
-        problem: Problem,
-        found: Evaluation,
-        sampler: Samples,
-        bayes_factors: pd.DataFrame | None = None,
-    ) -> Self:
-        """``found`` holds the likelihood's evaluations of the sampler's points."""
-        free = problem.likelihood.free
-        samples = pd.DataFrame({name: found.parameters[name] for name in free}, dtype=float)
-        densities = dict(zip(free, map(Density.of, found.cdf.T), strict=True))
-        spectra = 1e-6 * np.asarray(found.spectrum, float)
-        return cls(problem, samples, spectra, densities, sampler, bayes_factors)
+    @cached_property
+    def cdfs(self) -> np.ndarray:
+        """(samples, parameters) their places in the priors, shifted by the opacities' error."""
+        cdfs, random = np.array(self.found.cdf, float), np.random.default_rng(0)
+        for name, shift in self.opacity_error.shifts.items():
+            prior, axis = self.problem.priors[name], self.problem.likelihood.free.index(name)
+            moved = cdfs[:, axis] + random.normal(0, shift, len(cdfs)) / np.ptp(
+                jax.tree.leaves(prior)
+            )
+            # Reflecting at the edges leaves a uniform prior uniform.
+            cdfs[:, axis] = 1 - np.abs(1 - moved % 2)
+        return cdfs
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """A column for each fitted parameter, equally weighted. ``problem.declared`` has units."""
+        likelihood = self.problem.likelihood
+        columns = zip(likelihood.free, self.cdfs.T, strict=True)
+        values = {
+            name: np.asarray(self.problem.priors[name].quantile(cdf)) for name, cdf in columns
+        }
+        return pd.DataFrame(values, dtype=float)
+
+    @cached_property
+    def derived(self) -> pd.DataFrame:
+        """What follows from each of the :attr:`samples`, such as ``log_metallicity``."""
+        return pd.DataFrame(self.problem.likelihood.derived(self.cdfs), dtype=float)
+
+    @cached_property
+    def declared(self) -> dict[str, Parameter]:
+        """The parameters of the summary: those fitted, then those derived that are not gases."""
+        chemistry = self.problem.likelihood.model.composition.chemistry
+        derived = {one.name: one for one in chemistry.declare_derived() if not one.gas}
+        return {name: self.problem.declared[name] for name in self.samples} | derived
+
+    @cached_property
+    def all_samples(self) -> pd.DataFrame:
+        """The :attr:`samples`, with the derived columns that the summary has."""
+        return self.samples.join(self.derived)[list(self.declared)]
+
+    @cached_property
+    def spectra(self) -> np.ndarray:
+        """(samples, bins) their depths on ``problem.binned``, without offsets."""
+        return 1e-6 * np.asarray(self.found.spectrum, float)
+
+    @cached_property
+    def densities(self) -> dict[str, Density]:
+        return dict(zip(self.samples, map(Density.of, self.cdfs.T), strict=True))
+
+    @cached_property
+    def constraints(self) -> dict[str, str]:
+        """By parameter: measured, tentative, upper limit, lower limit or unconstrained."""
+        constraints = {name: density.constraint for name, density in self.densities.items()}
+        constraints |= dict.fromkeys(self._tentative, "tentative")
+        cube = np.random.default_rng(0).random((_PRIOR_DRAWS, self.cdfs.shape[1]))
+        for name in list(self.declared)[len(constraints) :]:
+            drawn = np.sort(self.problem.likelihood.derived(cube)[name])
+            found = Density.of(np.searchsorted(drawn, self.derived[name]) / len(drawn)).constraint
+            # Without a detected gas, such a number rests on hints and on the priors.
+            is_hinted = found in ("measured", "lower limit") and not self._detected
+            constraints[name] = "tentative" if is_hinted else found
+        return constraints
 
     @property
     def summary(self) -> pd.DataFrame:
         """The columns parameter, p16, p50, p84, upper95 and constraint."""
-        frame = self.samples.quantile(list(PERCENTILES.values())).set_axis(list(PERCENTILES)).T
-        frame["constraint"] = [self.densities[name].constraint for name in frame.index]
-        return frame.rename_axis("parameter").reset_index()
+        frame = self.all_samples.quantile(list(PERCENTILES.values())).set_axis(list(PERCENTILES)).T
+        return frame.assign(constraint=self.constraints).rename_axis("parameter").reset_index()
+
+    @cached_property
+    def evidences(self) -> dict[str, detection.Evidence]:
+        """For each abundance whose lower side is closed. Any ``bayes_factors`` take precedence."""
+        found = {}
+        for name, gas in self.problem.gases.items():
+            if (density := self.densities[name]).constraint in ("measured", "lower limit"):
+                size, likelihood = self.sampler.effective_size, self.problem.likelihood
+                found[name] = detection.evidence(likelihood, self.found, name, density.peak, size)
+                if self.bayes_factors is not None:
+                    refitted = float(self.bayes_factors["log_bayes_factor"][gas])
+                    found[name] = found[name]._replace(log_bayes_factor=refitted)
+        return found
+
+    @cached_property
+    def opacity_widths(self) -> dict[str, float]:
+        """For each abundance, the standard deviation in dex that the opacities' error alone gives.
+
+        A posterior's mean moves with the data by its covariance with the gradient of the log
+        likelihood, which carries the error of the spectrum's shape over to the abundance.
+        """
+        likelihood, error, values = (
+            self.problem.likelihood,
+            self.opacity_error,
+            self.found.parameters,
+        )
+        residuals = jax.vmap(likelihood.aligned)(values) - self.found.spectrum
+        gradients = np.asarray(
+            jax.vmap(likelihood.gaussian.solve)(residuals, values[Noise.EXTRA]), float
+        )
+        widths = {}
+        for name, shift in error.shifts.items():
+            response = (values[name] - values[name].mean(dtype=float)) @ gradients / len(gradients)
+            variance = max(shift**2 + float(response @ error.shape_covariance @ response), 0.0)
+            widths[name] = min(float(np.sqrt(variance)), self.samples[name].std())
+        return widths
 
     def median(self, name: str) -> float:
         """Of a parameter, fitted or fixed."""
@@ -138,35 +171,52 @@ class Posterior:
     @cached_property
     def offsets(self) -> np.ndarray:
         """(instruments,) the median offsets, as fractions."""
-        return 1e-6 * np.array([0, *map(self.median, self.problem.likelihood.noise.offset_names)])
+        names = self.problem.likelihood.noise.offset_names
+        # The two limbs count as instruments, but have no offset between them.
+        offsets = np.zeros(len(self.problem.binned.instruments))
+        offsets[1 : 1 + len(names)] = list(map(self.median, names))
+        return 1e-6 * offsets
 
     @property
     def aligned(self) -> np.ndarray:
         """The binned depths without their instruments' offsets."""
         return self.problem.binned.depth - self.offsets[self.problem.binned.instrument]
 
-    @property
-    def misfit(self) -> float:
-        """In ppm: the extra noise, or if that was fixed, the scatter that the errors leave."""
-        if Noise.EXTRA in self.samples:
-            return self.median(Noise.EXTRA)
-        error = self.problem.binned.error
-        excess = (self.aligned - np.median(self.spectra, 0)) ** 2 - error**2
-        return 1e6 * float(np.sqrt(max(np.average(excess, weights=error**-2.0), 0)))
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        """In ppm, the binned depths minus the median model."""
+        return 1e6 * (self.aligned - np.median(self.spectra, 0))
 
     @property
-    def tolerance(self) -> float:
-        """In ppm, the most :attr:`misfit` for which the model fits."""
-        error = self.problem.binned.error
-        # From the inner ends of the error bars, so that one noisy point adds no feature.
-        amplitude = (self.aligned - error).max() - (self.aligned + error).min()
-        return 1e6 * float(max(_FITS_WITHIN * amplitude, np.median(error)))
+    def misfit(self) -> float:
+        """In ppm, the median of the extra noise."""
+        return self.median(Noise.EXTRA)
+
+    @cached_property
+    def error_factor(self) -> float:
+        """The most by which an instrument's error bars must be multiplied for the model to fit."""
+        return max(part.error_factor() for part in self._by_instrument())
+
+    @cached_property
+    def outliers(self) -> np.ndarray:
+        """Booleans for the points of ``problem.observation`` that stand far off the model."""
+        points, binned = self.problem.observation, self.problem.binned
+        bins = np.empty(len(points), int)
+        for number in range(len(binned.instruments)):
+            own, theirs = points.instrument == number, np.flatnonzero(binned.instrument == number)
+            middles = (binned.wavelength[theirs][1:] + binned.wavelength[theirs][:-1]) / 2
+            bins[own] = theirs[np.searchsorted(middles, points.wavelength[own])]
+        residuals = 1e6 * (points.depth - binned.depth[bins]) + self.residuals[bins]
+        variances = (1e6 * points.error) ** 2 + self.opacity_error.covariance.diagonal()[bins]
+        return outlying(residuals / np.sqrt(variances))
 
     @property
     def is_flat(self) -> bool:
         """Whether a level for each instrument explains the data, at a p-value above 0.01."""
+        if self._detected:
+            return False
         data = self.problem.binned
-        weights = data.error**-2.0
+        weights = 1 / (data.error**2 + 1e-12 * self.opacity_error.stray)
         levels = np.bincount(data.instrument, weights * data.depth) / np.bincount(
             data.instrument, weights
         )
@@ -180,17 +230,38 @@ class Posterior:
         if not sampler.converged:
             names = ("r_hat", "effective_size", "log_evidence_error")
             found.append(Doubt.NOT_CONVERGED(**{name: getattr(sampler, name) for name in names}))
-        if self.misfit > self.tolerance:
-            found.append(Doubt.POOR_FIT(misfit=self.misfit, tolerance=self.tolerance))
+        if (mass := self.median(MASS.name)) > systems.HEAVIEST_PLANET:
+            found.append(
+                Doubt.BROWN_DWARF(mass=mass, jupiters=mass / systems.EARTH_MASSES_PER_JUPITER)
+            )
+        found += [doubt for part in self._by_instrument() for doubt in part.doubts()]
         points, bins = len(self.problem.observation), len(self.problem.binned)
         if bins < (free := self.samples.shape[1]) + _SPARE_BINS:
             found.append(Doubt.TOO_FEW_BINS(points=points, bins=bins, free=free))
-        return [*found, *self._edges()]
+        # A flat spectrum only says that the air is cold, heavy or cloudy, so edges are its answer.
+        return found if self.is_flat else [*found, *self._edges()]
+
+    @cached_property
+    def remarks(self) -> list[Reason]:
+        """Whether the spectrum is flat, any advice, why a gas is tentative, and outlying points."""
+        found = [Remark.FLAT()] if self.is_flat else []
+        found += [self.advice] if self.advice else []
+        found += self._tentative.values()
+        if len(places := self.problem.observation.wavelength[self.outliers]):
+            found.append(Remark.OUTLIERS(count=len(places), places=_wavelengths(places)))
+        if len(places := self.problem.binned.wavelength[self.opacity_error.stray > 0]):
+            found.append(Remark.SET_ASIDE(places=_wavelengths(places)))
+        return found
 
     @property
     def warnings(self) -> list[str]:
         """The :attr:`doubts` as sentences."""
         return [str(doubt) for doubt in self.doubts]
+
+    @property
+    def is_poor(self) -> bool:
+        """Whether the model fails to fit."""
+        return any(doubt.code in POOR_FITS for doubt in self.doubts)
 
     @property
     def trusted(self) -> bool:
@@ -200,20 +271,41 @@ class Posterior:
     @property
     def verdict(self) -> str:
         """The first thing to read."""
-        return verdict_of(self.doubts, self.is_flat)
+        return verdict_of(self.doubts, self.remarks)
 
     @property
     def notes(self) -> tuple[str, ...]:
         sampler = self.sampler
         return (
             *self.problem.notes,
-            f"Fit: the model misses by {self.misfit:.0f} ppm beyond the errors; up to "
-            f"{self.tolerance:.0f} ppm is a good fit.",
+            self.problem.description,
+            f"Fit: beyond the opacities' own error, the error bars need a factor of "
+            f"{self.error_factor:.2f}; up to {MOST_ERROR_FACTOR:g} is a good fit.",
             f"Sampler: R-hat {sampler.r_hat:.3f}, {sampler.effective_size:,.0f} effective samples, "
             f"log evidence {sampler.log_evidence:.2f} ± {sampler.log_evidence_error:.2f}. The "
             "evidence is for depths in ppm.",
             NOT_MODELLED,
         )
+
+    @property
+    def _detected(self) -> set[str]:
+        return self.evidences.keys() - self._tentative.keys()
+
+    @cached_property
+    def _tentative(self) -> dict[str, Reason]:
+        """By abundance, why it is."""
+        found = {}
+        for name, (log_factor, point, support) in self.evidences.items():
+            gas, wavelength = self.problem.gases[name], float(self.problem.binned.wavelength[point])
+            if log_factor < detection.LEAST_LOG_BAYES_FACTOR:
+                found[name] = Remark.WEAK_EVIDENCE(gas=gas, log_bayes_factor=log_factor)
+            elif log_factor - support < detection.LEAST_LOG_BAYES_FACTOR:
+                found[name] = Remark.ONE_POINT(gas=gas, wavelength=wavelength)
+        return found
+
+    def _by_instrument(self) -> list[Residuals]:
+        covariance = self.opacity_error.covariance + np.diag(self.opacity_error.stray)
+        return Residuals.by_instrument(self.problem.binned, self.residuals, covariance)
 
     def _edges(self) -> Iterator[Reason]:
         for name, density in self.densities.items():
@@ -229,3 +321,7 @@ class Posterior:
         values = {name: self.samples.get(name, self.median(name)) for name in model.parameters}
         if np.mean(model.atmospheres(values).jeans < 1.15 * model.least_jeans) > 0.2:
             yield Doubt.NEARLY_UNBOUND()
+
+
+def _wavelengths(values: np.ndarray) -> str:
+    return listing(map("{:.4g}".format, values), 8)

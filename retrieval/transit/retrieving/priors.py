@@ -1,4 +1,4 @@
-"""Priors from what the user says: the system's measurements, and changes to the defaults."""
+"""The user's changes to the default priors."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,16 +7,9 @@ import numpy as np
 from retrieval.support.errors import InputError
 from retrieval.support.names import find_name
 from retrieval.transit.forward.components import Parameter
-from retrieval.transit.forward.priors import Fixed, LogUniform, Normal, Prior, Uniform
+from retrieval.transit.forward.priors import Fixed, LogUniform, Prior, Uniform
 
 Change = float | tuple[float, float]
-
-
-def measured(name: str, value: float, error: float | None) -> Prior:
-    """For a property of the system, which is fitted only if it has an error."""
-    if not 0 < value < np.inf or not 0 <= (error or 0) < np.inf:
-        raise InputError(f"The {name.replace('_', ' ')} and its error must be positive numbers.")
-    return Normal(value, error) if error else Fixed(value)
 
 
 def parse_changes(texts: Sequence[str]) -> dict[str, Change]:

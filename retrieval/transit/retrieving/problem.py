@@ -1,85 +1,25 @@
 """What a retrieval fits: the data at the opacities' resolution, the model, and the priors."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Self
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 
-from retrieval.axes import Bins
 from retrieval.support.errors import InputError
-from retrieval.support.files import PathLike
-from retrieval.support.names import split_names
-from retrieval.transit.forward.atmosphere import BOTTOM_BAR
-from retrieval.transit.forward.components import Component, Parameter
-from retrieval.transit.forward.model import ForwardModel
+from retrieval.support.names import find_name
+from retrieval.transit.forward.atmosphere import radius_ratio
+from retrieval.transit.forward.choices import Choices
+from retrieval.transit.forward.components import Parameter
 from retrieval.transit.forward.noise import Noise
-from retrieval.transit.forward.priors import Fixed, Normal, Prior, Uniform
+from retrieval.transit.forward.priors import Fixed, Normal, Prior
 from retrieval.transit.observations import Observation
-from retrieval.transit.observations.reading import expected_depth
-from retrieval.transit.opacities.alkalis import DOUBLETS
-from retrieval.transit.opacities.builtin import GASES
-from retrieval.transit.opacities.selection import Opacities
+from retrieval.transit.observations.limbs import LimbSpectra
 from retrieval.transit.retrieving.likelihood import Likelihood
-from retrieval.transit.retrieving.priors import Change, choose_priors, measured
-
-# As high as the built-in opacities reach, so that the strongest bands are not flattened.
-TOP_BAR = 1e-6
-_LAYERS_PER_DECADE = 32 / 7
-# Only cells wider than this resolving power are cut, since slices of one would be nearly alike.
-_SLICING = 10
-_ALKALI_REACH = 1.1  # µm
-_FEWEST_POINTS = 2
-
-
-@dataclass(frozen=True, eq=False)
-class Setup:
-    """The forward models for one set of bins, which any number of planets can share.
-
-    Attributes:
-        usable: (points,) true for those within the opacities' range.
-        cells: what the opacities resolve there.
-    """
-
-    opacities: Opacities
-    usable: np.ndarray
-    cells: Bins
-    model: ForwardModel
-    coarse_model: ForwardModel
-
-    @classmethod
-    def build(
-        cls,
-        bins: Bins,
-        gases: str | Sequence[str] | None = None,
-        opacity: PathLike | None = None,
-        top: float | None = None,
-        components: Sequence[Component] = (),
-    ) -> Self:
-        top = TOP_BAR if top is None else top
-        if gases is None:
-            gases = [*GASES, *(DOUBLETS if bins.low.min() < _ALKALI_REACH else ())]
-        opacities = Opacities.load(split_names(gases), opacity)
-        cells = opacities.cells(bins)
-        usable = opacities.covers(bins) & (bins.overlaps(cells).sum(1) > 0)
-        if usable.sum() < _FEWEST_POINTS:
-            raise InputError(
-                f"Only {usable.sum()} of the spectrum's points lie within the opacities' "
-                f"{opacities.wavelength_range()}, which is too few to fit."
-            )
-        cells = cells[bins[usable].overlaps(cells).sum(0) > 0]
-        build = partial(
-            ForwardModel.build,
-            cells,
-            opacities,
-            top=top,
-            resolution=_SLICING,
-            components=components,
-        )
-        model = build(layers=round(_LAYERS_PER_DECADE * np.log10(BOTTOM_BAR / top)))
-        return cls(opacities, usable, cells, model, build(layers=16))
+from retrieval.transit.retrieving.priors import Change, choose_priors
+from retrieval.transit.retrieving.setup import Setup, usable_points
+from retrieval.transit.retrieving.systems import system_priors
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +33,9 @@ class Problem:
         declared: the parameters, in the order in which they are reported.
         priors: likewise.
         notes: what was read, dropped and assumed, in sentences.
+        setup: the models.
+        system: the radii and the mass, with their errors, as they were given.
+        changes: the user's changes to the priors.
     """
 
     observation: Observation
@@ -101,6 +44,9 @@ class Problem:
     declared: dict[str, Parameter]
     priors: dict[str, Prior]
     notes: tuple[str, ...]
+    setup: Setup
+    system: dict[str, Any]
+    changes: Mapping[str, Change]
 
     @classmethod
     def build(
@@ -116,17 +62,26 @@ class Problem:
         priors: Mapping[str, Change] | None = None,
     ) -> Self:
         """See :func:`retrieval.transit.retrieve`."""
-        system = {
-            "planet_radius": Uniform(0.4 * planet_radius, 1.6 * planet_radius),
-            "planet_mass": measured("planet_mass", planet_mass, planet_mass_error),
-            "star_radius": measured("star_radius", star_radius, star_radius_error),
+        given: dict[str, Any] = {
+            "star_radius": star_radius,
+            "planet_mass": planet_mass,
+            "planet_radius": planet_radius,
+            "star_radius_error": star_radius_error,
+            "planet_mass_error": planet_mass_error,
         }
-        expected = expected_depth(star_radius, planet_radius) or 0.0
-        opacities, usable = setup.opacities, setup.usable
+        system = system_priors(**given)
+        expected, opacities = radius_ratio(planet_radius, star_radius) ** 2, setup.opacities
+        usable = usable_points(observation.bins, opacities, setup.cells)
         kept = observation.take(usable)
         binned, binning = kept.pooled(setup.cells)
 
-        noise = Noise.of(1e6 * binned.error, 1e6 * expected, binned.instrument, binned.instruments)
+        sides = np.array(setup.model.composition.terminator.names)
+        groups, names = binned.instrument, binned.instruments
+        seen = np.ones((len(binned), len(sides)))
+        if isinstance(binned, LimbSpectra):
+            # Both limbs come from one light curve, so the difference of their levels is real.
+            seen, groups, names = np.array(names)[groups, None] == sides, 0 * groups, names[:1]
+        noise = Noise.of(1e6 * binned.error, 1e6 * expected, groups, names)
         parameters = [
             *setup.model.declared.values(),
             *noise.declare(setup.model.composition.domain),
@@ -138,8 +93,13 @@ class Problem:
         free = tuple(name for name, prior in chosen.items() if not isinstance(prior, Fixed))
         if not free:
             raise InputError("Every parameter is fixed, so there is nothing to fit.")
-        arrays = jax.tree.map(np.float32, (binning.toarray(), 1e6 * binned.depth, chosen))
-        likelihood = Likelihood(free, setup.model, setup.coarse_model, noise, *arrays)
+        model, middle = setup.model, {name: prior.quantile(0.5) for name, prior in chosen.items()}
+        photons = model.composition.star.photons(middle, jnp.asarray(model.extinction.wavelengths))
+        weights = binning @ np.asarray(model.binning).T * np.asarray(photons)
+        weights = np.hstack([side[:, None] * weights for side in seen.T])
+        weights /= weights.sum(1, keepdims=True)
+        models = setup.model, setup.coarse_model
+        likelihood = Likelihood.of(free, models, noise, weights, 1e6 * binned.depth, chosen)
 
         notes = [*observation.notes]
         if not usable.all():
@@ -152,8 +112,30 @@ class Problem:
         )
         if noise.offset_names:
             notes.append(f"Offsets are relative to {binned.instruments[0]}.")
-        notes.append(" ".join([f"Opacities: {opacities.describe()}.", *opacities.caveats()]))
-        return cls(kept, binned, jax.device_put(likelihood), declared, chosen, tuple(notes))
+        notes.append(
+            " ".join([f"Opacities: {opacities.describe()}.", *map(str, opacities.caveats())])
+        )
+        return cls(
+            kept, binned, likelihood, declared, chosen, tuple(notes), setup, given, priors or {}
+        )
+
+    def extended(self, components: Choices) -> Self:
+        """With these components too. Changes to the priors of parameters that go are dropped."""
+        setup = self.setup.extended(components)
+        kept = {*setup.model.declared, *self.declared.keys() - self.setup.model.declared.keys()}
+        changes = {
+            name: change
+            for wanted, change in self.changes.items()
+            if (name := find_name(wanted, list(self.declared), "parameter")) in kept
+        }
+        other = self.build(self.observation, setup, **self.system, priors=changes)
+        return replace(other, notes=self.notes)
+
+    @property
+    def description(self) -> str:
+        """The model, in a sentence."""
+        model = self.likelihood.model
+        return f"Model: H2 and He from 10 to {model.top:g} bar; {model.composition.describe()}."
 
     @property
     def gases(self) -> dict[str, str]:

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
 from retrieval.support.errors import InputError
 from retrieval.support.running import Failure
+from retrieval.transit.forward.noise import Noise
+from retrieval.transit.retrieving import opacity_error
+from retrieval.transit.retrieving.likelihood import Likelihood
 from retrieval.transit.retrieving.problem import Problem
 from retrieval.transit.retrieving.solving import IMPOSSIBLE
 
-_DRAWS = 100
+_DRAWS = 40
 _DEPTH_FACTOR = 2.0
 
 
@@ -22,21 +24,23 @@ def simulated(
 ) -> tuple[list[Problem], np.ndarray]:
     """Planets with these systems and errors, and their truths as the priors' cdfs.
 
-    A draw is kept if its depth is within a factor of 2 of the real planet's. A choice by the data
-    alone leaves coverage as it is.
+    Their opacities are off by the stated errors. A draw is kept if its depth is within a factor of
+    2 of the real planet's, since the data tell that much, and so coverage is left as it is.
     """
     random, made, truths = np.random.default_rng([seed, count]), [], []
     for _ in range(20 * count):
         problem = problems[int(random.integers(len(problems)))]
         likelihood, binned = problem.likelihood, problem.binned
-        drawn = likelihood.evaluate_all(random.random((_DRAWS, len(likelihood.free))))
-        spread = np.sqrt(jax.vmap(likelihood.noise.variance)(drawn.parameters))
-        depths = random.normal(drawn.spectrum, spread)
-        ratio = np.median(depths, 1) / np.median(1e6 * binned.depth)
-        near = (ratio > 1 / _DEPTH_FACTOR) & (ratio < _DEPTH_FACTOR)
-        if (kept := np.flatnonzero(near & np.isfinite(drawn.log_likelihood))).size:
-            made.append(with_depths(problem, depths[kept[0]]))
-            truths.append(drawn.cdf[kept[0]])
+        cdfs = random.random((_DRAWS, len(likelihood.free)))
+        sliced = likelihood.sliced(cdfs, opacity_error.draws(likelihood.model, _DRAWS, random))
+        spectra = sliced @ np.asarray(likelihood.binning).T
+        ratio = np.median(spectra, 1) / np.median(1e6 * binned.depth)
+        for row in np.flatnonzero((ratio > 1 / _DEPTH_FACTOR) & (ratio < _DEPTH_FACTOR))[:1]:
+            values = likelihood.values(cdfs[row])
+            offsets = likelihood.noise.offsets(values)[binned.instrument]
+            spread = np.hypot(1e6 * binned.error, values[Noise.EXTRA])
+            made.append(with_depths(problem, random.normal(spectra[row] + offsets, spread)))
+            truths.append(cdfs[row])
         if len(made) == count:
             return made, np.array(truths)
     raise InputError(IMPOSSIBLE)
@@ -45,7 +49,9 @@ def simulated(
 def with_depths(problem: Problem, ppm: np.ndarray) -> Problem:
     """The same problem, with other depths in its fitted bins."""
     binned = replace(problem.binned, depth=1e-6 * ppm)
-    likelihood = replace(problem.likelihood, depth=jax.device_put(ppm.astype(np.float32)))
+    old = problem.likelihood
+    models, binning = (old.model, old.coarse_model), np.asarray(old.binning)
+    likelihood = Likelihood.of(old.free, models, old.noise, binning, ppm, problem.priors)
     return replace(problem, observation=binned, binned=binned, likelihood=likelihood)
 
 

@@ -13,7 +13,7 @@ from retrieval.support.errors import InputError
 from retrieval.support.progress import progress_bar
 from retrieval.support.running import Task, running
 from retrieval.transit.retrieving.problem import Problem
-from retrieval.transit.surveys.checking import check
+from retrieval.transit.surveys.checking import SAMPLES, check
 from retrieval.transit.surveys.proposal import Proposal
 
 # The ends of the central 95% and 68% intervals.
@@ -71,13 +71,15 @@ class Checker(NamedTuple):
     def _document(self, problem: Problem) -> Document:
         found = check(problem, self.proposal, self.particles, self.seed_for(problem))
         posterior, sampler = found.posterior, found.posterior.sampler
+        thinned = np.linspace(0, len(posterior.cdfs) - 1, SAMPLES).astype(int)
         return {
-            "samples": posterior.samples.to_numpy(np.float32),
-            "constraints": [density.constraint for density in posterior.densities.values()],
-            "ends": np.quantile([found.corrected, found.proposed], ENDS, axis=1).swapaxes(0, 1),
+            "samples": posterior.all_samples.to_numpy(np.float32)[thinned],
+            "parameters": list(posterior.declared),
+            "constraints": list(posterior.constraints.values()),
+            "ends": [np.quantile(cdfs, ENDS, axis=0) for cdfs in (posterior.cdfs, found.proposed)],
             "trusted": posterior.trusted,
             "doubts": [doubt.document() for doubt in posterior.doubts],
-            "is_flat": posterior.is_flat,
+            "remarks": [remark.document() for remark in posterior.remarks],
             "method": found.method,
             "effective_samples": sampler.effective_size,
             "efficiency": found.efficiency,
@@ -85,5 +87,5 @@ class Checker(NamedTuple):
             "log_evidence": sampler.log_evidence,
             "log_evidence_error": sampler.log_evidence_error,
             "misfit_ppm": posterior.misfit,
-            "tolerance_ppm": posterior.tolerance,
+            "error_factor": posterior.error_factor,
         }

@@ -1,7 +1,7 @@
 """A trained posterior network, and its draws for any likelihood that has its parameters.
 
 It works in the probit space of the priors that it was trained with, where they are a standard
-normal. The radius is not learned: the likelihood's own axis for it is centred on the answer.
+normal. The radius is not learned, since the likelihood integrates it out.
 """
 
 from dataclasses import field
@@ -13,12 +13,10 @@ import numpy as np
 import optax
 from jax import Array
 from jax.scipy.special import ndtr, ndtri
-from jax.scipy.stats import logistic
 
 from fdiv.compiling import tuned_jit
 from fdiv.density import AutoregressiveMixture
 from fdiv.network import with_arrays
-from retrieval.transit.forward.composition import RADIUS
 from retrieval.transit.forward.priors import Pytree, Uniform
 from retrieval.transit.retrieving.likelihood import Evaluation, Likelihood
 from retrieval.transit.retrieving.problem import Problem
@@ -49,7 +47,8 @@ class Proposal(Pytree):
         """What the network is told of one planet."""
         view = View.of(problem.binned, np.asarray(self.wavelengths))
         depth, priors = view.weights @ (1e6 * problem.binned.depth), prior_numbers(problem.priors)
-        return features(np.float32([depth]), np.float32([view.error]), priors[None])[0]
+        spectrum = (jnp.asarray(part[None], "f4") for part in (depth, view.error))
+        return features(*spectrum, priors[None])[0]
 
     def adapt(self, likelihood: Likelihood, context: Array, cube: Array, weights: Array) -> Array:
         """The context nearby under which these weighted points are likeliest.
@@ -70,25 +69,18 @@ class Proposal(Pytree):
         return jax.lax.fori_loop(0, _ADAPTING_STEPS, step, (context, optimizer.init(context)))[0]
 
     def draw(
-        self, likelihood: Likelihood, context: Array, key: Array, count: int, exact_radius: bool
+        self, likelihood: Likelihood, context: Array, key: Array, count: int
     ) -> tuple[Array, Evaluation, Array]:
-        """Points of the cube, their evaluations, and their log weights against the posterior.
-
-        With ``exact_radius``, each costs a second spectrum, which tells where its radius must lie.
-        """
-        sample = tuned_jit(Proposal._sample, (4,))
-        cube, log_density, noise = sample(self, likelihood, context, key, count)
-        if RADIUS.name in likelihood.free:
-            middle = likelihood.evaluate_many(cube) if exact_radius else None
-            cube, log_density = _with_radii(likelihood, cube, log_density, noise, middle)
+        """Points of the cube, their evaluations, and their log weights against the posterior."""
+        cube, log_density = tuned_jit(Proposal._sample, (4,))(self, likelihood, context, key, count)
         found = likelihood.evaluate_many(cube)
         return cube, found, jnp.fmax(found.log_likelihood - log_density, -jnp.inf)
 
     def _sample(
         self, likelihood: Likelihood, context: Array, key: Array, count: int
-    ) -> tuple[Array, Array, Array]:
-        """Points with the radius mid-axis, their log densities, and noise to move it by."""
-        keys, images = jax.random.split(key, 3), self._images(likelihood)
+    ) -> tuple[Array, Array]:
+        """Points of the cube, and their log densities."""
+        keys, images = jax.random.split(key), self._images(likelihood)
         points, log_density = self._network().sample(keys[0], context, count)
         log_density += (points**2 + np.log(2 * np.pi)).sum(1) / 2
         learned, slopes = jax.jvp(
@@ -99,9 +91,8 @@ class Proposal(Pytree):
         inside = ((learned >= 0) & (learned <= 1)).all(1)
         log_density = jnp.where(inside, log_density - jnp.log(slopes).sum(1), jnp.inf)
         cube = jax.random.uniform(keys[1], (count, len(likelihood.free)), "f4")
-        cube = jnp.where(np.equal([likelihood.free], RADIUS.name), 0.5, cube)
         cube = cube.at[:, self._axes(likelihood)].set(learned)
-        return cube.clip(*_INSIDE), log_density, jax.random.logistic(keys[2], (count,), "f4")
+        return cube.clip(*_INSIDE), log_density
 
     def _network(self) -> AutoregressiveMixture:
         shape = {"features": feature_count(len(self.wavelengths)), "dimensions": len(self.learned)}
@@ -119,15 +110,3 @@ class Proposal(Pytree):
                 image = prior.cdf(Uniform(*self.ranges[name]).quantile(image))
             images.append(image.at[0].min(0).at[-1].max(1))
         return jnp.stack(images)
-
-
-@jax.jit
-def _with_radii(
-    likelihood: Likelihood, cube: Array, log_density: Array, noise: Array, middle: Evaluation | None
-) -> tuple[Array, Array]:
-    centre, spread = jax.vmap(likelihood.radius_guess)(cube, middle)
-    # A logistic's tails allow for the error of the centre.
-    place = centre + (scale := 0.6 * spread) * noise
-    own = jnp.where((place > 0) & (place < 1), logistic.logpdf(place, centre, scale), jnp.inf)
-    place = jnp.nan_to_num(place).clip(*_INSIDE)
-    return cube.at[:, likelihood.free.index(RADIUS.name)].set(place), log_density + own

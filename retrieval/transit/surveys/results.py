@@ -12,8 +12,10 @@ from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike, replacing
 from retrieval.support.names import find_name
 from retrieval.tables import write_csv
-from retrieval.transit.retrieving.posterior import PERCENTILES, Doubt, Posterior, verdict_of
+from retrieval.transit.forward.profiles import TEMPERATURE
+from retrieval.transit.retrieving.posterior import PERCENTILES, Posterior
 from retrieval.transit.retrieving.problem import Problem
+from retrieval.transit.retrieving.verdicts import Doubt, Remark, verdict_of
 from retrieval.transit.surveys.checking import check
 from retrieval.transit.surveys.fitting import Checker
 from retrieval.transit.surveys.model import SurveyModel
@@ -30,7 +32,7 @@ _DIAGNOSTICS = (
     "log_evidence",
     "log_evidence_error",
     "misfit_ppm",
-    "tolerance_ppm",
+    "error_factor",
     "verdict",
 )
 _CHALLENGE_NAMES = {"temperature": "T"} | {
@@ -44,7 +46,7 @@ class Survey:
 
     Attributes:
         systems: the catalogue's planets.
-        free: the fitted parameters.
+        free: the fitted parameters, then those that are derived from them.
         problems: by planet, for those that could be fitted.
         fits: likewise, each one's samples and diagnostics.
         skipped: why each of the others was.
@@ -106,11 +108,10 @@ class Survey:
         return pd.DataFrame(self.fits[self._fitted(planet)]["samples"], columns=self.free)
 
     def temperature(self, planet: str) -> float:
-        """In K, for the medians of its parameters."""
-        problem = self.problems[planet]
-        values = {name: prior.quantile(0.5) for name, prior in problem.priors.items()}
-        values |= zip(self.free, np.median(self.fits[planet]["samples"], 0), strict=True)
-        return float(problem.likelihood.model.composition.profile.temperature(values))
+        """In K: the median, or the value that it was fixed at."""
+        if TEMPERATURE in self.free:
+            return float(self.samples(planet)[TEMPERATURE].median())
+        return float(self.problems[planet].priors[TEMPERATURE].quantile(0.5))
 
     def posterior(self, planet: str) -> Posterior:
         """All that :func:`retrieval.transit.retrieve` gives, from the same samples drawn again."""
@@ -139,5 +140,6 @@ class Survey:
 
 def _diagnostics(fit: Document) -> dict[str, object]:
     doubts = [Doubt.restore(document) for document in fit["doubts"]]
-    shown = fit | {"warnings": len(doubts), "verdict": verdict_of(doubts, fit["is_flat"])}
+    remarks = [Remark.restore(document) for document in fit["remarks"]]
+    shown = fit | {"warnings": len(doubts), "verdict": verdict_of(doubts, remarks)}
     return {key: np.asarray(shown[key]).item() for key in _DIAGNOSTICS}

@@ -15,10 +15,16 @@ from retrieval.support.names import split_names
 from retrieval.support.outputs import SURVEY, check_folder
 from retrieval.support.progress import progress_bar
 from retrieval.support.running import Failure
-from retrieval.transit.forward.components import Component
+from retrieval.transit.forward.choices import (
+    Choices,
+    component_document,
+    component_from,
+    components_of,
+)
 from retrieval.transit.retrieving.posterior import NOT_MODELLED
 from retrieval.transit.retrieving.priors import Change
-from retrieval.transit.retrieving.problem import Problem, Setup
+from retrieval.transit.retrieving.problem import Problem
+from retrieval.transit.retrieving.setup import Setup
 from retrieval.transit.retrieving.solving import PARTICLES, checked_particles
 from retrieval.transit.surveys.calibration import coverage, simulated
 from retrieval.transit.surveys.catalogue import Catalogue, read_catalogue
@@ -39,8 +45,9 @@ def survey(
     gases: str | Sequence[str] | None = None,
     priors: Mapping[str, Change] | None = None,
     opacity: PathLike | None = None,
+    opacity_error: float = 1.0,
     top: float | None = None,
-    components: Sequence[Component] = (),
+    components: Choices = (),
     simulations: int = SIMULATIONS,
     epochs: int = EPOCHS,
     checks: int = CHECKS,
@@ -54,9 +61,10 @@ def survey(
     Args:
         source: see :func:`read_catalogue`.
         out: a folder for the tables, the model and the finished planets, which are not run again.
-        model: one from an earlier survey on these bins, in place of training. The gases, priors
-            and top that were chosen for it are the defaults.
-        gases, priors, opacity, top, components, seed, progress: as for :func:`retrieve`.
+        model: one from an earlier survey on these bins, in place of training. The gases, priors,
+            top and components that were chosen for it are the defaults.
+        gases, priors, opacity, opacity_error, top, components, seed, progress: as for
+            :func:`retrieve`.
         simulations: atmospheres to train on.
         epochs: passes over them, each with fresh noise.
         checks: simulated planets on which a new model's coverage is measured.
@@ -75,11 +83,14 @@ def survey(
         "priors": {name: np.asarray(ends, float).tolist() for name, ends in (priors or {}).items()}
         or None,
         "top": top,
+        "components": list(map(component_document, components_of(components))) or None,
     }
     options = {name: value for name, value in given.items() if value is not None}
     options = options if fitted is None else fitted.options | options
+    # The user's own components are no stored kind, so those that are given are used as they are.
+    chosen = components or list(map(component_from, options.get("components", [])))
     setup = Setup.build(
-        catalogue.bins, options.get("gases"), opacity, options.get("top"), components
+        catalogue.bins, options.get("gases"), opacity, options.get("top"), chosen, opacity_error
     )
     problems, skipped = problems_of(catalogue, setup, options.get("priors"))
     sound = list(problems.values())
@@ -104,8 +115,8 @@ def survey(
     skipped |= {name: str(one) for name, one in outcomes.items() if isinstance(one, Failure)}
     if not (fits := {name: fit for name, fit in outcomes.items() if name not in skipped}):
         raise _nothing_fitted(skipped)
-    notes = (*catalogue.notes, *sound[0].notes, *fitted.notes, NOT_MODELLED)
-    free = sound[0].likelihood.free
+    notes = (*catalogue.notes, *sound[0].notes, sound[0].description, *fitted.notes, NOT_MODELLED)
+    free = tuple(next(iter(fits.values()))["parameters"])
     found = Survey(catalogue.planets, free, problems, fits, skipped, fitted, checker, notes)
     if folder is not None:
         found.write_tables(folder)

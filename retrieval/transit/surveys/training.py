@@ -19,6 +19,7 @@ from retrieval.support.errors import InputError
 from retrieval.transit.forward.composition import RADIUS
 from retrieval.transit.forward.noise import Noise
 from retrieval.transit.forward.priors import Uniform
+from retrieval.transit.retrieving import opacity_error
 from retrieval.transit.retrieving.likelihood import Likelihood
 from retrieval.transit.retrieving.problem import Problem
 from retrieval.transit.retrieving.solving import IMPOSSIBLE
@@ -100,6 +101,8 @@ def _training_set(
     planets = jax.device_put(jax.tree.map(lambda *parts: np.array(parts, np.float32), *own))
     simulate, free = partial(_simulate, template, planets), template.free
     axes = [free.index(name) for name in learned_of(free)]
+    # Errors of the opacities are costly to draw, so each block reuses them with other atmospheres.
+    errors = jax.device_put(opacity_error.draws(template.model, _SIMULATED_AT_ONCE, random))
     xs, ys, kept, tried = [], [], 0, 0
     while kept < count:
         points = random.standard_normal((_SIMULATED_AT_ONCE, len(free)), np.float32)
@@ -109,7 +112,7 @@ def _training_set(
             cube[:, free.index(RADIUS.name)] = random.uniform(0.25, 0.8, len(cube))
         factors = 10 ** random.normal(0, _JITTER, (len(cube), len(_JITTER)))
         which = random.integers(len(problems), size=len(cube))
-        rows = np.asarray(simulate(which, cube, factors.astype(np.float32)))
+        rows = np.asarray(simulate(which, cube, factors.astype(np.float32), errors))
         valid = np.flatnonzero(rows[:, 0] > 0)[: count - kept]
         xs.append(rows[valid])
         ys.append(points[valid][:, axes])
@@ -122,15 +125,20 @@ def _training_set(
 
 @jax.jit
 def _simulate(
-    template: Likelihood, planets: Any, which: Array, cubes: Array, factors: Array
+    template: Likelihood, planets: Any, which: Array, cubes: Array, factors: Array, errors: Array
 ) -> Array:
-    def one(cube: Array, index: Array, factors: Array) -> Array:
+    def one(cube: Array, index: Array, factors: Array, opacity_error: Array) -> Array:
         binning, error, priors = jax.tree.map(lambda part: part[index], planets)
         for name, factor in zip(features.OWN_PRIORS, factors, strict=True):
             priors[name] = jax.tree.map(partial(jnp.multiply, factor), priors[name])
         likelihood = replace(template, binning=binning, priors=priors)
         values, numbers = likelihood.values(cube), features.prior_numbers(priors)
-        parts = likelihood.spectrum(values), factors[-1] * error, numbers, values[Noise.EXTRA][None]
+        parts = (
+            likelihood.spectrum(values, opacity_error),
+            factors[-1] * error,
+            numbers,
+            values[Noise.EXTRA][None],
+        )
         return jnp.concatenate(parts)
 
-    return template.map(one, cubes, which, factors)
+    return template.map(one, cubes, which, factors, errors)

@@ -1,27 +1,35 @@
+import json
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
+import h5py
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, stats
+from scipy import stats
+from scipy.special import logsumexp, softmax
 
 from retrieval import InputError
 from retrieval.cli import main
 from retrieval.report import posterior as report
 from retrieval.sampling.sampler import sample
-from retrieval.transit import Bins, ForwardModel, Observation, retrieve
+from retrieval.support.outputs import RETRIEVAL
+from retrieval.transit import Bins, Doubt, ForwardModel, Observation, Remark, retrieve
 from retrieval.transit.forward.priors import Normal
-from retrieval.transit.retrieving.posterior import Density, Doubt
-from retrieval.transit.retrieving.problem import Problem, Setup
+from retrieval.transit.retrieving.posterior import Density
+from retrieval.transit.retrieving.problem import Problem
+from retrieval.transit.retrieving.setup import Setup
+from retrieval.transit.retrieving.solving import solve
+from retrieval.transit.surveys.calibration import simulated
 
 SYSTEM = {"star_radius": 0.939, "planet_mass": 0.281, "planet_radius": 1.279}
 BINS, ERROR = Bins.from_centres(np.geomspace(1.2, 5, 60)), 6e-5
 TRUTH = {"temperature": 900, "planet_radius": 1.25, "log_H2O": -4, "log_cloud_pressure": -1}
 # Few parameters keep the tests quick, and one set of them compiles once.
 SMALL = {"gases": "H2O,CH4", "priors": {"log_haze": -9, "haze_slope": -4}}
-fit = partial(retrieve, **SYSTEM, **SMALL, particles=300)
+fit = partial(retrieve, **SYSTEM, **SMALL, particles=200)
 
 
 def problem_of(observation, gases=None, **options):
@@ -35,7 +43,7 @@ def observed(depths, seed=0, instrument="spectrum"):
 
 @pytest.fixture(scope="module")
 def depths():
-    return ForwardModel.build(BINS, ["H2O"], top=1e-6)(SYSTEM | TRUTH)
+    return ForwardModel.build(BINS, ["H2O"])(SYSTEM | TRUTH)
 
 
 @pytest.fixture(scope="module")
@@ -43,58 +51,33 @@ def posterior(depths):
     return fit(observed(depths), significance=True)
 
 
-def test_the_likelihood_is_gaussian_about_the_forward_model_and_keeps_the_prior_uniform(depths):
-    observation = observed(depths, instrument=np.where(BINS.centres > 3, "red", "blue"))
-    problem = problem_of(observation, **SYSTEM, gases="H2O", planet_mass_error=0.03)
-    likelihood, data = problem.likelihood, problem.binned
-    found = likelihood.evaluate_all(np.random.default_rng(0).random((4000, len(likelihood.free))))
-    drawn = pd.DataFrame(found.parameters)
-    assert stats.kstest(drawn["planet_radius"] / 1.279, "uniform", (0.4, 1.2)).pvalue > 0.001
-    assert stats.kstest(drawn["planet_mass"], "norm", (0.281, 0.03)).pvalue > 0.001
-    assert abs(drawn["planet_radius"].corr(drawn["temperature"])) < 0.06
-    best = drawn.iloc[found.log_likelihood.argmax()]
-    model = ForwardModel.build(observation.bins, ["H2O"], top=1e-6)
-    direct = replace(observation, depth=model(best[list(model.parameters)].to_dict()))
-    cells = Bins(data.bins.low, data.bins.high)
-    spectrum = found.spectrum[found.log_likelihood.argmax()]
-    assert np.abs(spectrum - 1e6 * direct.rebinned(cells).depth).mean() < 15
-    expected = stats.norm.logpdf(
-        1e6 * data.depth,
-        spectrum + best["offset_red"] * data.instrument,
-        np.hypot(1e6 * data.error, best["extra_noise"]),
+def test_the_radius_offset_and_noise_are_integrated_out_as_by_quadrature(depths):
+    observation = observed(
+        depths + 2e-4 * (red := BINS.centres > 3), instrument=np.where(red, "red", "blue")
     )
-    assert found.log_likelihood.max() == pytest.approx(expected.sum(), abs=0.01)
-
-
-def test_the_middle_of_the_radius_axis_matches_the_mean_depth(depths):
-    problem = problem_of(observed(depths), **SYSTEM, **SMALL)
-    cube = np.random.default_rng(0).random((200, len(problem.likelihood.free)))
-    cube[:, problem.likelihood.free.index("planet_radius")] = 0.5
-    gaps = (
-        problem.likelihood.evaluate_all(cube).spectrum.mean(1) - 1e6 * problem.binned.depth.mean()
-    )
-    assert np.median(np.abs(gaps)) < 40
-
-
-@pytest.mark.parametrize("low", [2.0, 0.0])
-def test_the_sum_over_the_noise_and_its_draws_match_quadrature(depths, low):
-    priors = SMALL["priors"] | {"extra_noise": (low, 7000)}
-    problem = problem_of(observed(depths), **SYSTEM, gases=SMALL["gases"], priors=priors)
+    fixed = SMALL["priors"] | {name: TRUTH[name] for name in ("temperature", "log_cloud_pressure")}
+    fixed |= {"temperature_gradient": 0, "extra_noise": (2, 7000)}
+    problem = problem_of(observation, **SYSTEM, gases="H2O", priors=fixed)
     likelihood, data = problem.likelihood.summed(), problem.binned
-    cube = np.random.default_rng(0).uniform(0.3, 0.7, (8, len(likelihood.free)))
-    cube[:, likelihood.free.index("planet_radius")] = 0.5
-    cube[:, likelihood.free.index("extra_noise")] = shares = np.linspace(0.02, 0.98, 8)
-    found = likelihood.evaluate_all(cube, 300)
-    prior = stats.loguniform(low, 7000) if low else stats.uniform(0, 7000)
-    noise = np.geomspace(low or 1e-3, 7000, 20_000)
-    for row, share in enumerate(shares):
-        spread = np.hypot(1e6 * data.error, noise[:, None])
-        logs = stats.norm.logpdf(1e6 * data.depth, found.spectrum[row], spread).sum(1)
-        density = np.exp(logs - found.log_likelihood[row]) * prior.pdf(noise)
-        below = integrate.cumulative_trapezoid(density, noise, initial=0)
-        assert below[-1] == pytest.approx(1, abs=0.003)
-        drawn = found.parameters["extra_noise"][row]
-        assert np.interp(drawn, noise, below) == pytest.approx(share, abs=0.003)
+    assert [likelihood.free[axis] for axis in likelihood.sampled] == ["log_H2O"]
+    water = np.full((4000, 1), 8 / 11)
+    found = likelihood.evaluate_all(likelihood.cubes(water, np.random.default_rng(0)))
+
+    radii, offsets = np.linspace(1.2465, 1.2535, 141), np.linspace(80, 320, 61)
+    noises = np.geomspace(2, 7000, 200)
+    spectra = ForwardModel.build(BINS, ["H2O"])(SYSTEM | TRUTH | {"planet_radius": radii})
+    residuals = 1e6 * (data.depth - spectra[:, None]) - offsets[:, None] * data.instrument
+    variances = (1e6 * ERROR) ** 2 + noises**2
+    logs = -((residuals**2).sum(2)[..., None] / variances + 60 * np.log(2 * np.pi * variances)) / 2
+    cell = np.ptp(radii[:2]) / (1.2 * 1.279) * np.ptp(offsets[:2]) / (2 * 2000) / 199
+    assert str(problem.priors["offset_red"]) == "uniform, -2000 to 2000"
+    assert found.log_likelihood == pytest.approx(logsumexp(logs) + np.log(cell), abs=0.15)
+    grids = np.meshgrid(radii, offsets, noises, indexing="ij")
+    for name, grid in zip(("planet_radius", "offset_red", "extra_noise"), grids, strict=True):
+        mean = (softmax(logs) * grid).sum()
+        deviation = np.sqrt((softmax(logs) * (grid - mean) ** 2).sum())
+        assert found.parameters[name].mean() == pytest.approx(mean, abs=0.3 * deviation)
+        assert found.parameters[name].std() == pytest.approx(deviation, rel=0.08)
 
 
 def test_a_fixed_noise_is_left_as_it_is(depths):
@@ -103,14 +86,15 @@ def test_a_fixed_noise_is_left_as_it_is(depths):
 
 
 def test_features_far_above_the_errors_are_fitted_down_to_them(posterior):
-    truth = posterior.problem.likelihood.evaluate_all(posterior.sampler.cube[:1]).spectrum[0]
+    truth = posterior.found.spectrum[0]
     precise = truth + np.random.default_rng(0).normal(0, 1, len(truth))
     noise = replace(posterior.problem.likelihood.noise, error=jnp.ones(len(truth), "float32"))
     data = {"depth": jnp.asarray(precise, "float32"), "noise": noise}
-    likelihood = replace(posterior.problem.likelihood, **data).summed()
-    found = sample(likelihood, len(likelihood.free), 300)
+    likelihood = replace(posterior.problem.likelihood, **data).correlated(0.0)
+    found = sample(likelihood, len(likelihood.sampled), 200)
     assert found.converged
-    assert np.median(likelihood.evaluate_all(found.cube, 300).spectrum - truth, 0).std() < 1
+    spectra = likelihood.evaluate_all(likelihood.cubes(found.cube)).spectrum
+    assert np.median(spectra - truth, 0).std() < 1
 
 
 def test_a_gas_is_measured_and_an_absent_one_is_a_limit(posterior):
@@ -128,38 +112,37 @@ def test_a_gas_is_measured_and_an_absent_one_is_a_limit(posterior):
 
 
 def test_a_failed_report_leaves_an_earlier_fits_files_together(posterior, tmp_path, monkeypatch):
-    for name in report.FILES:
+    for name in RETRIEVAL:
         (tmp_path / name).write_text("old")
     monkeypatch.setattr(report, "write_page", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         report.write_retrieval(posterior, tmp_path)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"] * 4
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"] * len(RETRIEVAL)
 
 
 def test_intervals_cover_truths_drawn_from_the_prior(depths):
-    blank, random, ranks, stein = observed(depths), np.random.default_rng(0), [], []
-    problem = problem_of(blank, **SYSTEM, **SMALL)
-    truths = problem.likelihood.evaluate_all(random.random((100, len(problem.likelihood.free))))
-    for row in np.flatnonzero(np.abs(np.median(truths.spectrum, 1) / 21_000 - 1) < 0.4)[:12]:
-        spread = np.hypot(1e6 * problem.binned.error, truths.parameters["extra_noise"][row])
-        data = jnp.asarray(random.normal(truths.spectrum[row], spread), "float32")
-        likelihood = replace(problem.likelihood, depth=data).summed()
-        cube = sample(likelihood, len(likelihood.free), 300, seed=int(row)).cube
-        found = likelihood.evaluate_all(cube, 300)
-        ranks += [(found.parameters[n] < truths.parameters[n][row]).mean() for n in likelihood.free]
+    """The spectra are made with opacities that are off by their stated errors."""
+    ranks, stein = [], []
+    problems, truths = simulated([problem_of(observed(depths), **SYSTEM, **SMALL)], 8, 0)
+    for seed, (problem, truth) in enumerate(zip(problems, truths, strict=True)):
+        found = solve(problem, 200, seed)
+        ranks += list((found.cdfs < truth).mean(0))
         # Stein's identity holds for the exact posterior of any data, so no luck of the draw enters.
-        stein.append(stein_ratio(likelihood, cube[::12]))
+        stein.append(stein_ratio(found.problem.likelihood, found.sampler.cube[::2]))
     assert np.mean(stein) == pytest.approx(1, abs=0.1)
     assert stats.kstest(ranks, "uniform").pvalue > 0.01
 
 
 def stein_ratio(likelihood, cube):
-    """-E[(z - mean) d log p / dz] along the radius's axis, which is 1 if the width is right."""
-    axis = likelihood.free.index("planet_radius")
-    step = 0.2 * np.subtract(*np.quantile(cube[:, axis], [0.6, 0.4])) * np.eye(cube.shape[1])[axis]
-    above, below = (likelihood.evaluate_all(cube + s, 300).log_likelihood for s in (step, -step))
-    slopes = (above - below) / (2 * step[axis])
-    return -np.mean(((cube[:, axis] - cube[:, axis].mean()) * slopes)[np.isfinite(slopes)])
+    """-E[(z - mean) d log p / dz] over the probit axes, which is 1 if the widths are right."""
+    points, ratios = stats.norm.ppf(cube), []
+    for axis, step in enumerate(0.05 * np.diag(points.std(0))):
+        moved = (likelihood.cubes(stats.norm.cdf(points + s)) for s in (step, -step))
+        above, below = (likelihood.evaluate_all(one).log_likelihood for one in moved)
+        slopes = (above - below) / (2 * step[axis]) - points[:, axis]
+        centred = points[:, axis] - points[:, axis].mean()
+        ratios.append(-np.mean((centred * slopes)[np.isfinite(slopes)]))
+    return np.median(ratios)
 
 
 def test_a_flat_spectrum_detects_nothing():
@@ -173,17 +156,60 @@ def test_a_flat_spectrum_detects_nothing():
 
 def test_each_reason_for_doubt_comes_first(depths, posterior):
     bump = 2e-3 * np.exp(-(((BINS.centres - 4.3) / 0.2) ** 2))
-    assert fit(observed(depths + bump)).verdict.startswith("Poor fit")
+    assert solve(problem_of(observed(depths + bump), **SYSTEM, **SMALL), 200, 0).verdict.startswith(
+        "Poor fit"
+    )
     capped = fit(observed(depths), priors=SMALL["priors"] | {"temperature": (300, 750)})
     assert "temperature is piled against the edge of its prior, at 750" in capped.verdict
     assert {doubt.code for doubt in capped.doubts} == {Doubt.PRIOR_EDGE}
     assert capped.trusted
     unsettled = replace(posterior, sampler=posterior.sampler._replace(r_hat=1.2))
     assert unsettled.verdict.startswith("The sampler has not converged")
-    few = problem_of(observed(depths).take(BINS.centres < 1.7), **SYSTEM, **SMALL)
-    short = replace(posterior, problem=few, spectra=few.binned.depth[None])
-    assert "Too few bins" in short.verdict
-    assert "retrieval opacity download" in short.verdict
+
+
+def test_too_few_bins_are_a_doubt(posterior, monkeypatch):
+    monkeypatch.setattr("retrieval.transit.retrieving.posterior._SPARE_BINS", 60)
+    assert [doubt.code for doubt in replace(posterior).doubts] == [Doubt.TOO_FEW_BINS]
+
+
+@pytest.mark.parametrize("deviations", [5, 12])
+def test_no_detection_hangs_on_one_point(deviations):
+    spiked = 0.021 + deviations * ERROR * (np.arange(60) == (point := 43))
+    found = fit(observed(spiked))
+    assert {found.constraints[name] for name in ("log_H2O", "log_CH4")}.isdisjoint(
+        {"measured", "lower limit"}
+    )
+    assert np.flatnonzero(found.outliers).tolist() == [point]
+    assert Remark.OUTLIERS in {remark.code for remark in found.remarks}
+    assert f"{BINS.centres[point]:.4g} µm" in found.verdict
+
+
+def test_a_stray_point_costs_the_others_none_of_their_precision(depths, posterior):
+    found = fit(observed(depths - 30 * ERROR * (np.arange(60) == 20)))
+    assert found.trusted
+    assert Remark.SET_ASIDE(places=f"{BINS.centres[20]:.4g}") in found.remarks
+    water, clean = (one.samples["log_H2O"] for one in (found, posterior))
+    assert water.median() == pytest.approx(clean.median(), abs=0.3 * clean.std())
+    assert water.std() == pytest.approx(clean.std(), rel=0.25)
+    assert found.misfit < 1e6 * ERROR
+
+
+def test_the_opacities_error_widens_an_abundance_by_what_is_reported(depths, posterior):
+    exact = fit(observed(depths), opacity_error=0)
+    assert exact.opacity_widths["log_H2O"] == 0
+    widths = [one.samples["log_H2O"].std() for one in (exact, posterior)]
+    share = posterior.opacity_widths["log_H2O"]
+    assert 0.09 < share < widths[1]
+    assert widths[1] == pytest.approx(np.hypot(widths[0], share), rel=0.25)
+
+
+def test_the_evidence_from_the_samples_is_near_that_from_a_second_fit():
+    weak = ForwardModel.build(BINS, ["H2O", "CH4"])(SYSTEM | TRUTH | {"log_CH4": -6.9})
+    found = fit(observed(weak), significance=True)
+    estimated = replace(found, bayes_factors=None).evidences["log_CH4"].log_bayes_factor
+    refitted = found.bayes_factors["log_bayes_factor"]["CH4"]
+    assert 2 < refitted < 20
+    assert estimated == pytest.approx(refitted, rel=0.3, abs=1)
 
 
 @pytest.mark.parametrize(
@@ -211,12 +237,18 @@ def test_a_normal_prior_is_cut_off_at_zero():
     ("options", "message"),
     [
         ({"priors": {"temprature": 900}}, "Did you mean 'temperature'"),
-        ({"priors": {"temperature": (500, 2500)}}, "within 100 to 2000"),
+        ({"priors": {"temperature": (500, 3500)}}, "within 100 to 3000"),
         ({"priors": {"log_H2O": (-3, -6)}}, "from low to high"),
         ({"gases": "H2O,XeF4"}, "no opacity for 'XeF4'"),
         ({"planet_mass": -1}, "planet mass"),
         ({"planet_mass": 1e-4}, "unbound"),
-        ({"planet_radius": 0.3}, "--planet-radius"),
+        ({"planet_mass": 3.8, "planet_radius": 0.16}, "1,15. g/cm.3. Is the mass in Earths"),
+        ({"planet_mass": 90}, "Is the mass in Earths"),
+        ({"planet_radius": 14.3}, "Is it in Earths"),
+        ({"planet_mass": None}, "Give --planet-mass, or --planet with its name"),
+        ({"components": "spot"}, "Did you mean 'spots'"),
+        ({"star_temperature": 5.4}, "1500 to 60,000 K"),
+        ({"planet_radius": 0.7}, "--planet-radius"),
         ({"particles": 5}, "particles"),
     ],
 )
@@ -242,7 +274,7 @@ def test_the_commands_show_retrieve_and_predict_one_file(depths, tmp_path, monke
 
     output = run(
         "retrieve <b>.dat --star-radius 0.939 --planet-mass 0.281 --planet-radius 1.279 --out fit "
-        "--gases h2o,CH4 --prior log_haze=-9 --prior haze_slope=-4 --particles 300"
+        "--gases h2o,CH4 --prior log_haze=-9 --prior haze_slope=-4 --particles 200"
     )
     assert output.startswith("The model fits")
     assert "Dropped 1 of 61 points" in output
@@ -250,8 +282,29 @@ def test_the_commands_show_retrieve_and_predict_one_file(depths, tmp_path, monke
     assert " ".join(summary) == "parameter p16 p50 p84 upper95 constraint"
     np.testing.assert_allclose(summary["p50"], samples.median(), rtol=1e-5)
     page = (tmp_path / "fit" / "report.html").read_text()
-    assert page.index("The model fits") < page.index("<h1>") < page.index("star spots")
-    assert (page.count("<img"), page.count("<b>")) == (2, 0)
+    assert page.index("The model fits") < page.index("<h1>") < page.index("Star spots")
+    assert (page.count("<img"), page.count("<b>")) == (5, 0)
+
+    assert {file.name for file in (tmp_path / "fit").iterdir()} == RETRIEVAL.keys() - {
+        "significance.csv",
+        "models.csv",
+        "model_summaries.csv",
+    }
+    result = json.loads((tmp_path / "fit" / "result.json").read_text())
+    assert result["trusted"] is True
+    assert result["parameters"]["log_H2O"]["p50"] == pytest.approx(samples["log_H2O"].median())
+    with h5py.File("fit/posterior.nc") as file:
+        np.testing.assert_allclose(file["posterior/c_to_o"][()].ravel(), samples["c_to_o"], 1e-5)
+    assert (
+        r"log H2O & log10 mixing ratio & uniform, -12 to -1 & $-"
+        in Path("fit/table.tex").read_text()
+    )
+    fitted, fine = (pd.read_csv(f"fit/{name}.csv") for name in ("spectrum", "fine_spectrum"))
+    finer = Observation.from_arrays(fine["wavelength_um"], fine["width_um"], fine["median"], 1)
+    assert len(fine) > 4 * len(fitted)
+    assert np.std(finer.rebinned(BINS).depth - fitted["median"]) < 0.02 * np.ptp(depths)
+    run("rerun fit/run.toml --out fit")
+    np.testing.assert_allclose(pd.read_csv("fit/samples.csv").median(), samples.median(), rtol=1e-3)
 
     data.frame().to_csv("bins.csv", columns=["wavelength_um", "width_um"], index=False)
     run("simulate --n 400 --bins bins.csv --gases H2O --out clean.csv")

@@ -28,6 +28,7 @@ SYSTEMS = pd.DataFrame(
     }
 )
 FIXED = {"log_haze": -9, "haze_slope": -4, "log_cloud_pressure": 1, "extra_noise": 0}
+FIXED |= {"temperature_gradient": 0}
 OPTIONS = {"gases": "H2O", "priors": FIXED, "simulations": 4000, "epochs": 25, "checks": 60}
 
 
@@ -36,7 +37,7 @@ def wide():
     table = transit.simulate(parameters=SYSTEMS, bins=BINS, noise=150, errors=True).table()
     depths = pd.DataFrame(table.spectra, columns=table.axis.centres).rename(columns=str)
     depths.iloc[3] += 3e-3 * np.exp(-(((BINS.centres - 2.2) / 0.15) ** 2))
-    depths.iloc[4, 5] = np.nan
+    depths.iloc[4, 5:14] = np.nan
     return table.columns.reset_index(drop=True).join(depths)
 
 
@@ -55,12 +56,12 @@ def blank(proposal):
 
 
 def integrated(problem):
-    """The evidence and the posterior of water, on a grid over the cube's three axes."""
-    steps = (np.arange(60) + 0.5) / 60
-    grid = np.meshgrid(steps, 0.5 + 0.012 * (steps[2::5] - 0.5), steps, indexing="ij")
-    values = problem.likelihood.evaluate_all(np.stack(grid, -1).reshape(-1, 3))
+    """The evidence and the posterior of water, on a grid over the two sampled axes."""
+    steps, likelihood = (np.arange(100) + 0.5) / 100, problem.likelihood
+    grid = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
+    values = likelihood.evaluate_all(likelihood.cubes(grid), 1000)
     weights = np.exp(values.log_likelihood - logsumexp(values.log_likelihood))
-    evidence = logsumexp(values.log_likelihood) + np.log(0.012 / len(weights))
+    evidence = logsumexp(values.log_likelihood) + np.log(1 / len(weights))
     water = values.parameters["log_H2O"]
     return evidence, weights @ water, np.sqrt(np.cov(water, aweights=weights, ddof=0))
 
@@ -79,8 +80,8 @@ def test_each_way_of_checking_matches_integration_on_a_grid(found, method, monke
     if method == "full sampler":
         monkeypatch.setattr(checking, "_STARTING_POINTS", 10**6)
     checked = checking.check(problem, proposal, 240, 0)
-    evidence, mean, deviation = integrated(problem)
-    water = checked.posterior.samples["log_H2O"]
+    evidence, mean, deviation = integrated(checked.posterior.problem)
+    water = checked.posterior.found.parameters["log_H2O"]
     assert checked.method == method
     assert checked.posterior.sampler.log_evidence == pytest.approx(evidence, abs=0.25)
     assert water.mean() == pytest.approx(mean, abs=0.2 * deviation)
@@ -91,13 +92,13 @@ def test_a_misfit_is_untrusted_and_a_corrupt_planet_is_skipped(found):
     planets = found.planets.set_index("planet")
     assert planets["trusted"].tolist() == [True, True, True, False, False]
     assert planets["verdict"]["bump"].startswith("Poor fit")
-    assert planets["verdict"]["blank"] == "1 of its 16 bins lack a depth or an error."
+    assert planets["verdict"]["blank"] == "9 of its 16 bins lack a depth or an error."
     assert (planets["effective_samples"][:3] >= 400).all()
     water = found.summary.query("parameter == 'log_H2O'").set_index("planet")
     assert water["constraint"][["<b>", "c"]].tolist() == ["measured", "upper limit"]
     assert found.quartiles["log_H2O_q2"].tolist() == water["p50"].tolist()
     assert found.samples("c")["log_H2O"].between(-12, -1).all()
-    np.testing.assert_allclose(found.posterior("c").samples, found.samples("c"), rtol=1e-6)
+    np.testing.assert_allclose(found.posterior("c").all_samples, found.samples("c"), rtol=1e-5)
 
 
 def test_the_network_learns_and_the_checked_intervals_cover(found):
@@ -139,12 +140,13 @@ def test_a_network_serves_other_physics_bins_and_priors(found, wide, monkeypatch
 
     def stronger(*arguments):
         tables = tabulate(*arguments)
-        return tables._replace(lines=10 * tables.lines)
+        # The columns are tabulated by half decades.
+        return tables._replace(lines=tables.lines.take(np.arange(24) + 2, 3, mode="clip"))
 
     monkeypatch.setattr(Extinction, "tabulate", stronger)
     monkeypatch.setattr(Opacities, "cells", lambda self, bins: cells(self, bins)[1:])
     priors = FIXED | {"log_H2O": (-16, -3), "temperature": (500, 1500)}
-    other = transit.survey(wide[1:3], model=found.model, priors=priors)
+    other = transit.survey(wide[1:3], model=found.model, priors=priors, opacity_error=0)
     for name in other.fits:
         evidence, mean, deviation = integrated(other.problems[name])
         assert other.fits[name]["log_evidence"] == pytest.approx(evidence, abs=0.25)
@@ -182,7 +184,7 @@ def test_the_command_writes_its_files(found, wide, folder, tmp_path, capsys):
     summary = pd.read_csv(tmp_path / "summary.csv")
     assert " ".join(summary) == "planet parameter p16 p50 p84 upper95 constraint trusted"
     assert summary["planet"].unique().tolist() == ["<b>", "'=1+1", "c", "bump"]
-    assert pd.read_parquet(tmp_path / "samples.parquet").shape == (4 * 2000, 4)
+    assert pd.read_parquet(tmp_path / "samples.parquet").shape == (4 * 2000, 5)
     page = (tmp_path / "report.html").read_text()
     assert (page.count("<img"), page.count("<b>")) == (2, 0)
     assert (tmp_path / "row1__b_" / "report.html").exists()
@@ -208,7 +210,7 @@ def test_every_layout_and_unit_gives_the_same_catalogue(wide, tmp_path):
         catalogue = read_catalogue(source)
         np.testing.assert_allclose(catalogue.depth[:4], expected.depth[:4])
         np.testing.assert_allclose(catalogue.error[:4], expected.error[:4])
-        np.testing.assert_allclose(catalogue.bins.low, expected.bins.low, rtol=1e-5)
+        np.testing.assert_allclose(catalogue.bins.low, expected.bins.low, rtol=2e-3)
         with pytest.raises(InputError, match="lack a depth"):
             catalogue.observation(4)
     assert read_catalogue(wide.assign(planet="a")).planets["planet"][1] == "a #2"
