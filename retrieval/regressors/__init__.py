@@ -5,6 +5,7 @@ from typing import Any
 from retrieval.regressors.auto import Auto
 from retrieval.regressors.base import Regressor
 from retrieval.regressors.ensembles import Stack, Vote
+from retrieval.regressors.gp import GaussianProcess
 from retrieval.regressors.kernel import KernelRidge
 from retrieval.regressors.neighbours import KNN
 from retrieval.regressors.networks import CNN, MLP
@@ -26,6 +27,7 @@ REGRESSORS: dict[str, type[Regressor]] = {
     "stack": Stack,
     "xgb": XGB,
     "kernel": KernelRidge,
+    "gp": GaussianProcess,
     "cnn": CNN,
     "mlp": MLP,
 }

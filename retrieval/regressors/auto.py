@@ -1,10 +1,11 @@
-"""The default model: whichever blend of pls, kernel and mlp validates best."""
+"""The default model: whichever blend of pls, gp, kernel and mlp validates best."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from retrieval.preprocessing.schemes import BY_SUM, NORMALISED, RAW, STANDARDISED, Scheme
 from retrieval.preprocessing.steps import Chain
@@ -15,22 +16,29 @@ from retrieval.regressors.base import (
     no_progress,
     part_of,
 )
-from retrieval.regressors.blending import blend_weights, describe_blend
+from retrieval.regressors.blending import blend_weights, describe_blend, precision_weights
 from retrieval.regressors.folds import stopping_rows
+from retrieval.regressors.gp import TUNING_SAMPLES, GaussianProcess
 from retrieval.regressors.kernel import EXACT_ROWS, KernelRidge
 from retrieval.regressors.networks import MLP
 from retrieval.regressors.pls import PLS
 from retrieval.regressors.views import has_totals
 
-_KINDS: dict[str, type[Regressor]] = {"pls": PLS, "kernel": KernelRidge, "mlp": MLP}
+_KINDS: dict[str, type[Regressor]] = {
+    "pls": PLS,
+    "gp": GaussianProcess,
+    "kernel": KernelRidge,
+    "mlp": MLP,
+}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Auto(StandardisingRegressor):
-    """For each target, a weighted average of pls, kernel and, past 2000 rows, mlp.
+    """For each target, a weighted average of tuned pls and the models that suit the table's size.
 
-    Each chooses its own transform. The weights come from groups that were left out: all in turn,
-    or past 2000 rows 5-15% of them once.
+    Those are a Gaussian process up to 2000 rows, kernel ridge past 450 samples, and mlp past 2000
+    rows. Each chooses its own transform. The weights come from groups that were left out: all in
+    turn, or past 2000 rows 5-15% of them once.
 
     Attributes:
         members_: by name, the transform, the fitted model and the (targets,) weights of each
@@ -40,6 +48,7 @@ class Auto(StandardisingRegressor):
     random_state: int | None = 0
 
     folds = 10
+    many_groups = 120
     chooses_transform = True
 
     def check_parameters(self) -> None:
@@ -88,19 +97,31 @@ class Auto(StandardisingRegressor):
         data = spectra[~aside], labels[~aside], groups[~aside]
         chains = (RAW, STANDARDISED, NORMALISED)
         scheme = Scheme((*chains, BY_SUM) if has_totals(spectra) else chains)
-        efforts = {"pls": 0.1, "kernel": 0.3, "mlp": 0.6} if large else {"pls": 0.3, "kernel": 0.7}
+        efforts = _efforts(labels, groups)
         fits, residuals = {}, []
         for name, effort in efforts.items():
-            member = _KINDS[name](random_state=self.random_state)
+            member = _KINDS[name](random_state=self.random_state).suit(len(spectra))
             chain = member.fit_transformed(scheme, data, part_of(advance, effort))
             fits[name] = chain, member
             if aside.any():
                 residuals.append(labels[aside] - member.predict(chain(spectra[aside])))
-            elif isinstance(member, KernelRidge | PLS):
+            elif isinstance(member, GaussianProcess | KernelRidge | PLS):
                 residuals.append(member.residuals_)
-        weights = zip(fits, blend_weights(np.array(residuals)), strict=True)
+        blend = blend_weights if len(spectra) > TUNING_SAMPLES else precision_weights
+        weights = zip(fits, blend(np.array(residuals)), strict=True)
         self.members_ = {name: (*fits[name], weight) for name, weight in weights if weight.any()}
 
     def _predict(self, spectra: np.ndarray) -> np.ndarray:
         members = self.members_.values()
         return np.sum([w * member.predict(chain(spectra)) for chain, member, w in members], axis=0)
+
+
+def _efforts(labels: np.ndarray, groups: np.ndarray) -> dict[str, float]:
+    """The members to try, and each one's share of the work."""
+    if len(labels) > EXACT_ROWS:
+        return {"pls": 0.1, "kernel": 0.3, "mlp": 0.6}
+    samples = pd.DataFrame(labels).assign(group=groups).drop_duplicates()
+    # The process tunes itself on a limited number of samples, which it takes to be independent.
+    if len(samples) > min(TUNING_SAMPLES, 1.5 * samples["group"].nunique()):
+        return {"pls": 0.1, "gp": 0.5, "kernel": 0.4}
+    return {"pls": 0.3, "gp": 0.7}

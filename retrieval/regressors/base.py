@@ -39,6 +39,8 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     # Where fits differ by chance, the average of the folds' fits beats one more on all rows.
     averages_folds: ClassVar[bool] = False
     folds: ClassVar[int] = 5
+    # Past this many groups, more than five folds add time and little else.
+    many_groups: ClassVar[int] = 500
     # Whether a fit to a large table takes too long to repeat for each fold.
     costly: ClassVar[bool] = True
     # Whether it transforms spectra itself, and so wants them raw unless a scheme is named.

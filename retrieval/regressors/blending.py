@@ -22,6 +22,18 @@ def blend_weights(residuals: np.ndarray, start: int = 1) -> np.ndarray:
     return counts.T / _STEPS
 
 
+def precision_weights(residuals: np.ndarray) -> np.ndarray:
+    """Like :func:`blend_weights`, for rows too few to show how the models' errors correlate.
+
+    A weight goes as the mean squared error to the power -3, so a model with a quarter more RMSE
+    than another has about a quarter of its weight.
+    """
+    errors = (np.nan_to_num(residuals) ** 2).sum(1) + 1e-100
+    weights = (errors.min(0) / errors) ** 3
+    weights[weights < 1 / _STEPS] = 0
+    return np.asarray(weights / weights.sum(0))
+
+
 def describe_blend(names: list[str], weights: np.ndarray, most: int = 3) -> str:
     """The heaviest names as text, with the weights of equal names added up."""
     totals = {name: weights[np.equal(names, name)].sum() for name in names}

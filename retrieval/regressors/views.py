@@ -1,4 +1,4 @@
-"""The chains of preprocessing steps that kernel ridge chooses among."""
+"""The chains of preprocessing steps that the kernel models choose among."""
 
 from itertools import product
 
@@ -7,10 +7,11 @@ import numpy as np
 from retrieval.axes import Axis
 from retrieval.preprocessing.filters import Derivative, SquareRoot
 from retrieval.preprocessing.scaling import UnitVariance
-from retrieval.preprocessing.schemes import BY_SUM, NORMALISED, RAW
+from retrieval.preprocessing.schemes import BY_SUM, NORMALISED, RAW, recipe
 from retrieval.preprocessing.steps import Chain
 
 _WINDOWS = (7, 21)
+_FEWEST_TO_NORMALISE = 6
 
 
 def has_totals(spectra: np.ndarray) -> bool:
@@ -23,6 +24,16 @@ def suits(chain: Chain, axis: Axis) -> bool:
     window = max((step.window for step in chain.steps if isinstance(step, Derivative)), default=1)
     runs = axis.segments() if 1 < window <= len(axis) else [slice(0, len(axis))]
     return 2 * sum(max(run.stop - run.start - window + 1, 0) for run in runs) >= len(axis)
+
+
+def band_views(spectra: np.ndarray) -> list[Chain]:
+    """Those that suit these spectra, for a model that weighs their bands itself."""
+    names = ["snv", "detrend+snv", "d1", "d1+snv", "d2+snv"]
+    names += ["sqrt"] if has_totals(spectra) else []
+    axis = Axis(np.arange(spectra.shape[1]))
+    # Normalising and detrending leave too little of a handful of channels.
+    chains = map(recipe, names if len(axis) >= _FEWEST_TO_NORMALISE else [])
+    return [RAW, *(chain for chain in chains if suits(chain, axis))]
 
 
 def views_of(spectra: np.ndarray) -> list[Chain]:

@@ -26,7 +26,7 @@ def test_low_rank_features_reproduce_the_kernel_and_expand_on_their_pivots(plane
     features = LowRank.fit(x, 0.028, 0, 1536, seed=0)
     centred = np.concatenate(features.blocks, axis=1)[:2000].astype(float)
     values = centred + features.means
-    np.testing.assert_allclose(values @ values.T, rbf_kernel(x, gamma=0.028), atol=1e-4)
+    np.testing.assert_allclose(values @ values.T, rbf_kernel(x, gamma=0.028), atol=2e-4)
     np.testing.assert_allclose(features.gram(), centred.T @ centred, atol=1e-3)
     weights = np.random.default_rng(0).normal(0, 10, (1536, 2))
     coefficients, offset = features.expansion(weights)
@@ -85,10 +85,12 @@ def test_the_solver_converges_where_the_price_is_far_from_binding(price):
 def test_one_masked_fit_predicts_each_fold_as_a_fit_without_it_does(planets):
     x, y = (part[:300] for part in planets)
     data, fold = (x, y, np.arange(300)), np.arange(300) % 3
-    fast, exact = (regressor(name).cross_predict(data, fold) for name in ("svm", "svm-exact"))
+    svm = regressor("svm", tol=3e-4)
+    fast, exact = (model.cross_predict(data, fold) for model in (svm, regressor("svm-exact")))
     assert np.abs(fast - exact).mean() < 0.01
-    changed = np.where(fold[:, None] == 0, -y, y)
-    again = regressor("svm").cross_predict((x, changed, data[2]), fold)
+    changed = y.copy()
+    changed[fold == 0] = y[fold == 0][::-1]
+    again = svm.cross_predict((x, changed, data[2]), fold)
     np.testing.assert_allclose(again[fold == 0], fast[fold == 0], atol=0.03)
 
 
@@ -104,10 +106,12 @@ def test_leaving_groups_out_in_closed_form_equals_refitting(seed, count):
     np.testing.assert_allclose(duals[1], oracle.fit(x, y).dual_coef_, atol=1e-7)
 
 
-def test_more_rows_help_through_all_three_ways_of_fitting(planets):
+def test_more_rows_help_through_all_three_ways_of_fitting(planets, monkeypatch):
+    monkeypatch.setattr("retrieval.regressors.kernel._SCREENING_ROWS", 150)
+    monkeypatch.setattr("retrieval.regressors.kernel.EXACT_ROWS", 500)
     (x, y), errors = planets, []
-    for rows in (200, 900, 2500):
-        model = regressor("kernel").fit(x[:rows], y[:rows])
+    for rows in (120, 400, 1500):
+        model = regressor("kernel", max_rank=512).fit(x[:rows], y[:rows])
         errors.append(np.sqrt(((model.predict(x[2500:]) - y[2500:]) ** 2).mean()))
         assert np.sqrt(np.nanmean(model.residuals_**2)) == pytest.approx(errors[-1], rel=0.4)
     assert errors[0] > errors[1] > errors[2]

@@ -23,12 +23,12 @@ from retrieval.regressors.folds import stopping_rows
 
 FEW_TREES = {"settings": {"rf": {"n_estimators": 5}}}
 QUICK = {
-    **{name: {} for name in ("auto", "kernel", "svm", "svm-exact", "knn", "dt")},
+    **{name: {} for name in ("auto", "kernel", "gp", "svm", "svm-exact", "knn", "dt")},
     "rf": {"n_estimators": 5},
     "vote": FEW_TREES,
     "stack": FEW_TREES,
     "xgb": {"n_estimators": 20, "learning_rate": 0.3, "max_bin": 16},
-    "mlp": {"epochs": 30, "width": 32, "depth": 1},
+    "mlp": {"epochs": 100, "width": 32, "depth": 1},
 }
 LEAST_R2 = {
     "knn": 0.55,
@@ -67,8 +67,7 @@ def test_each_learns_from_partial_labels_and_survives_saving(name, rocks, new_ro
     result = model.predict(new_rocks)
     scores = score(new_rocks.labels(targets), result, targets)
     assert (scores["r2"] > LEAST_R2.get(name, 0.94)).all()
-    # So brief a training gains much from the last fit's extra rows, so its intervals are wide.
-    assert scores["coverage"].between(0.86, 0.985 if name == "mlp" else 0.965).all()
+    assert scores["coverage"].between(0.86, 0.97).all()
     model.save(tmp_path / "model")
     pd.testing.assert_frame_equal(retrieval.load(tmp_path / "model").predict(new_rocks), result)
 
@@ -143,11 +142,14 @@ def test_stacking_agrees_with_scikit_learns_on_grouped_folds():
 
 def test_on_a_large_table_auto_tries_a_network_and_keeps_what_wins(monkeypatch):
     monkeypatch.setattr("fdiv.estimators._MLP_MOST_EPOCHS", 20)
-    x, y = curved(2600)
+    for module in ("auto", "kernel"):
+        monkeypatch.setattr(f"retrieval.regressors.{module}.EXACT_ROWS", 300)
+    monkeypatch.setattr("retrieval.regressors.kernel._SCREENING_ROWS", 150)
+    x, y = curved(600)
     y[:, 1] = x @ np.arange(6.0)
-    model = regressor("auto").fit(x[:2100], y[:2100], np.arange(2100) // 3)
+    model = regressor("auto").fit(x[:420], y[:420], np.arange(420) // 3)
     assert model.members_["pls"][2].tolist() == [0, 1]
-    assert model.score(x[2100:], y[2100:]) > 0.999
+    assert model.score(x[420:], y[420:]) > 0.999
 
 
 def test_blending_weighs_by_precision_and_ignores_missing_rows():

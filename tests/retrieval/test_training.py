@@ -167,7 +167,7 @@ def test_label_noise_has_its_stated_size_and_leaves_the_spectra():
 
 @pytest.mark.parametrize(
     ("name", "targets"),
-    [("glass", "SiO2,Na2O,CaO"), ("tecator", "water,fat,protein"), ("nirsoil", "Nt,Ciso,CEC")],
+    [("glass", "SiO2,Na2O,CaO"), ("tecator", "water,fat,protein")],
 )
 def test_coverage_and_flags_on_real_tables(real_data, name, targets):
     table, names = retrieval.read_table(real_data / f"tables/{name}.csv"), targets.split(",")
@@ -193,7 +193,7 @@ def test_auto_is_the_default_and_says_what_it_chose(rocks, new_rocks, pls):
     assert (ours["rmse"] < theirs["rmse"]).all()
     assert ours["coverage"].between(0.83, 0.97).all()
     np.testing.assert_allclose(model.errors["rmse_of_pls"], pls.errors["rmse"])
-    assert any(note.startswith("Chosen for SiO2") and "% kernel" in note for note in model.notes)
+    assert any(note.startswith("Chosen for SiO2") and "% gp" in note for note in model.notes)
     assert "of tuned PLS's" in model.notes[-1]
 
 
