@@ -2,6 +2,7 @@ from .calibration.calibrator import Calibrator as Calibrator
 from .calibration.model import Model as Model
 from .calibration.model import load as load
 from .calibration.training import train as train
+from .calibration.transferring import transfer as transfer
 from .calibration.validation import validate as validate
 from .comparison.comparing import compare as compare
 from .regressors import regressor as regressor

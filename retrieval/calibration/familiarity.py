@@ -1,7 +1,7 @@
 """Whether a spectrum is like those that a model was trained on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -48,6 +48,13 @@ class Subspace:
         singular = np.sqrt(energy[:count])
         components = centred.T @ vectors[:, :count] / singular if wide else vectors[:, :count]
         return cls(spectra.mean(0), components, singular / np.sqrt(len(centred)))
+
+    def moved(self, spectra: np.ndarray) -> Self:
+        """Centred on these few spectra, with the chief ways in which they leave it."""
+        centred = spectra - spectra.mean(0)
+        more = self.fit(centred - centred @ self.components @ self.components.T)
+        components = np.hstack([self.components, more.components])
+        return type(self)(spectra.mean(0), components, np.append(self.deviations, more.deviations))
 
     def distances(self, spectra: np.ndarray) -> np.ndarray:
         """(rows, 2): from the subspace (Q), and within it (Hotelling's T)."""
@@ -131,14 +138,34 @@ class Familiarity:
 
     def excess(self, spectra: np.ndarray) -> np.ndarray:
         """(rows, 3) multiples of the limits on shape, leverage and brightness. Over 1 fails."""
+        times = np.nan_to_num(self._distances(spectra) / self.limits, nan=np.inf)
+        # A foreign shape is far from the raw spectra too, which then says nothing of brightness.
+        times[(times[:, 2:4] > 1).any(1), 4:] = 0
+        return np.column_stack([times[:, 2:4], np.delete(times, [2, 3], axis=1).max(1)])
+
+    def moved(self, spectra: np.ndarray, groups: np.ndarray) -> Self:
+        """Centred on another instrument's few standards, with limits that each passes unseen."""
+        fold = grouped_folds(groups, np.zeros(len(groups)), _FOLDS, 0)
+        distances = out_of_fold(
+            lambda _, held: self._centred(spectra[~held])._distances(spectra[held]), fold
+        )
+        farthest, most = distances.max(0), 2 * _MOST_TIMES_USUAL * np.median(distances, 0)
+        needed = np.minimum(_RAW_MARGIN * farthest, np.maximum(most, farthest))
+        return replace(self._centred(spectra), limits=np.maximum(self.limits, needed))
+
+    def _centred(self, spectra: np.ndarray) -> Self:
+        levels, shapes = levels_and_shapes(spectra)
+        centre = np.median(levels, 0)
+        raw = self.raw and self.raw.moved(spectra / np.exp(centre[0]))
+        return replace(self, levels=centre, shapes=self.shapes.moved(shapes), raw=raw)
+
+    def _distances(self, spectra: np.ndarray) -> np.ndarray:
+        """(rows, limits)."""
         levels, shapes = levels_and_shapes(spectra)
         distances = [np.abs(levels - self.levels), self.shapes.distances(shapes)]
         if self.raw is not None:
             distances.append(self.raw.distances(spectra / np.exp(self.levels[0])))
-        times = np.nan_to_num(np.hstack(distances) / self.limits, nan=np.inf)
-        # A foreign shape is far from the raw spectra too, which then says nothing of brightness.
-        times[(times[:, 2:4] > 1).any(1), 4:] = 0
-        return np.column_stack([times[:, 2:4], np.delete(times, [2, 3], axis=1).max(1)])
+        return np.hstack(distances)
 
 
 def _are_alike(features: np.ndarray, others: np.ndarray) -> bool:

@@ -1,7 +1,7 @@
 """Why a prediction should not be relied on, and by how much."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -65,7 +65,12 @@ class Reach:
         lowest = np.minimum(np.maximum(sides[0], negative), np.nanquantile(held_out, 0.005, axis=1))
         sides[0] = np.where(is_amount, lowest, sides[0])
         limits = np.stack(sides, axis=1)
-        return cls(ends, np.where(logged, 10 ** np.where(logged, limits, 0), limits))
+        return cls(ends, _from_dex(limits, logged))
+
+    def widened(self, errors: np.ndarray, logged: np.ndarray) -> Self:
+        """For predictions with (targets,) larger rms errors, which are in dex where ``logged``."""
+        limits = in_dex(self.limits, logged) + np.outer([-1, 1], errors)
+        return replace(self, limits=_from_dex(limits, logged))
 
     def beyond(self, predictions: np.ndarray) -> np.ndarray:
         """(rows, targets): how far above (+) or below (-) the labels, or 0 within the limits."""
@@ -84,6 +89,10 @@ class Reach:
         return interval + _STRETCH * outward * np.where(
             abs(past) < abs(half_widths), past, half_widths
         )
+
+
+def _from_dex(values: np.ndarray, logged: np.ndarray) -> np.ndarray:
+    return np.where(logged, 10 ** np.where(logged, values, 0), values)
 
 
 def interpolation_errors(

@@ -1,13 +1,14 @@
 """Conformal intervals from the errors of held-out rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import ndtri, stdtrit
 
 from fdiv.splits import grouped_folds
 from retrieval.calibration.error_curves import knee
@@ -18,6 +19,7 @@ from retrieval.support.errors import InputError
 
 DEFAULT_LEVEL = 0.9
 LEVELS = np.arange(1, 1000) / 1000
+_USUAL_DEVIATIONS = ndtri(0.5 + DEFAULT_LEVEL / 2)
 _FOLDS = 10
 _FEWEST_REPEATS = 10
 
@@ -103,6 +105,33 @@ class Intervals:
         scales = np.column_stack([np.interp(values, *curve) for values, curve in pairs])
         variance = 1 - self.scatter + self.scatter / np.reshape(counts, (-1, 1))
         return self.half_width(level) * scales * np.sqrt(variance)
+
+    def deviations(self, predictions: np.ndarray) -> np.ndarray:
+        """(rows, targets) the standard deviations of normal errors with the usual margins."""
+        return np.asarray(self.margins(predictions, DEFAULT_LEVEL) / _USUAL_DEVIATIONS)
+
+    def added_variance(
+        self, labels: np.ndarray, held_out: np.ndarray, is_predicted: np.ndarray
+    ) -> np.ndarray:
+        """(targets,) the part of these predictions' squared error that the intervals do not hold.
+
+        Where a label ``is_predicted`` by the same model, the model's own error is no part of it.
+        """
+        squares = (in_dex(held_out, self.logged) - in_dex(labels, self.logged)) ** 2
+        own = np.where(is_predicted, 0, self.deviations(held_out) ** 2)
+        return np.asarray(np.nanmean(squares - own, 0).clip(0))
+
+    def widened(self, variance: np.ndarray, degrees_of_freedom: np.ndarray) -> Self:
+        """With (targets,) more variance, which a few standards showed, so by Student's t."""
+        own = self.half_width(DEFAULT_LEVEL) / _USUAL_DEVIATIONS
+        scales = [
+            np.array([knots, np.sqrt((size * scale) ** 2 + added)])
+            for (knots, scale), size, added in zip(self.scales, own, variance, strict=True)
+        ]
+        widths = stdtrit(degrees_of_freedom, 0.5 + LEVELS[:, None] / 2)
+        widths[np.isinf(self.half_widths)] = np.inf
+        # Nothing shows how much of the new error averages out over replicates.
+        return replace(self, half_widths=widths, scales=scales, scatter=0 * self.scatter)
 
     def around(self, predictions: np.ndarray, margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The low and high ends, before any floor."""

@@ -38,7 +38,7 @@ def migrate(document: Document, version: int) -> None:
         levels, shapes["centre"] = np.split(shapes["centre"], [2])
         document["familiarity"] |= {"levels": levels, "shapes": shapes, "raw": None}
         for pipeline in document["pipelines"]:
-            pipeline["spectra"] = _chain(**pipeline["spectra"])
+            pipeline |= {"spectra": _chain(**pipeline["spectra"]), "correction": None}
             _move_scaling(pipeline["targets"], pipeline["fitted"])
             _chain_members(document["name"], pipeline["fitted"])
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from retrieval.axes import Axis, resample
+from retrieval.calibration.examples import Examples
 from retrieval.calibration.familiarity import Familiarity
 from retrieval.calibration.flags import Reach, flags_of, interpolation_errors
 from retrieval.calibration.identifiers import identifying_columns, merged_identifiers
@@ -54,7 +55,8 @@ class Model:
         errors: each target's held-out ``rows``, ``rmse``, ``mae`` and ``r2``, and for any
             model but PLS itself ``rmse_of_pls``. Also ``samples``, how many of those rows are
             independent; ``rmse_with_suspects``, if screening left any out; and ``lod``, if a
-            target has a limit of detection.
+            target has a limit of detection. After a transfer they are the new instrument's, with
+            ``rmse_before`` it.
         notes: how it was trained, in sentences.
         instrument: if any, the masks and the normalisation that come before all else.
         totalled: the targets whose sum is reported as ``total``.
@@ -64,7 +66,7 @@ class Model:
             its labels. This and the rest are None in the files of format versions 1 to 3.
         reach: what tells a prediction beyond the standards.
         probe: the linear model that it asks too, unless the model is one itself.
-        examples: a few prepared training spectra, to try other axes on.
+        examples: the standards' prepared spectra, or a sample of them.
         ranges: the steps that choose among the channels. New spectra need only those.
         ordinate: what its spectra's values are, such as "absorbance", if the standards said.
     """
@@ -84,7 +86,7 @@ class Model:
     standards: pd.DataFrame | None = None
     reach: Reach | None = None
     probe: Pipeline | None = None
-    examples: np.ndarray | None = None
+    examples: Examples | None = None
     ranges: Chain = RAW
     ordinate: str = ""
 
@@ -130,9 +132,20 @@ class Model:
         spectra = resample(spectra, axis, self.used_axis)
         return self.instrument(spectra, self.used_axis) if self.instrument else spectra
 
+    def prepared(self, table: Table, rows: slice = slice(None)) -> np.ndarray:
+        """:meth:`prepare` for a table's rows, naming the table in any error."""
+        try:
+            return self.prepare(table.spectra[rows], table.axis)
+        except InputError as error:
+            raise InputError(f"{table.source}: {error}") from error
+
     def estimate(self, prepared: np.ndarray) -> np.ndarray:
         """(rows, targets) values for what :meth:`prepare` gives."""
-        return np.maximum(self._unfloored(prepared), self.intervals.floor)
+        return np.maximum(self.unfloored(prepared), self.intervals.floor)
+
+    def unfloored(self, prepared: np.ndarray) -> np.ndarray:
+        """:meth:`estimate`, with any negative amounts left as they are."""
+        return np.mean([pipeline(prepared) for pipeline in self.pipelines], axis=0)
 
     def predict(
         self,
@@ -183,20 +196,14 @@ class Model:
         samples = samples.drop(columns=result.columns, errors="ignore").reset_index(drop=True)
         return pd.concat([samples, result], axis=1)
 
-    def _unfloored(self, prepared: np.ndarray) -> np.ndarray:
-        return np.mean([pipeline(prepared) for pipeline in self.pipelines], axis=0)
-
     def _scan(self, table: Table, progress: bool) -> tuple[np.ndarray, np.ndarray]:
         """The (models, rows, targets) values of the model and any probe, and the rows' excess."""
         size, predictions, excess = max(1, _VALUES_PER_BLOCK // len(table.axis)), [], []
         with progress_bar("Predicting", len(table), progress) as advance:
             for start in range(0, len(table), size):
-                try:
-                    block = self.prepare(table.spectra[start : start + size], table.axis)
-                except InputError as error:
-                    raise InputError(f"{table.source}: {error}") from error
+                block = self.prepared(table, slice(start, start + size))
                 probed = [self.probe(block)] if self.probe else []
-                predictions.append([self._unfloored(block), *probed])
+                predictions.append([self.unfloored(block), *probed])
                 excess.append(self.familiarity.excess(block))
                 advance(len(block))
         return np.concatenate(predictions, axis=1), np.concatenate(excess)
@@ -249,9 +256,9 @@ class Model:
             return np.zeros(1)
 
         def estimate(spectra: np.ndarray) -> np.ndarray:
-            return in_dex(self._unfloored(spectra), self.intervals.logged)
+            return in_dex(self.unfloored(spectra), self.intervals.logged)
 
-        return interpolation_errors(estimate, self.examples, self.used_axis, axis)
+        return interpolation_errors(estimate, self.examples.few(), self.used_axis, axis)
 
     def save(self, path: PathLike) -> None:
         """Write one file that holds everything needed to predict."""
@@ -265,6 +272,7 @@ class Model:
             "suspects": [suspect.document() for suspect in self.suspects],
             "standards": None if self.standards is None else _arrays(self.standards),
             "reach": self.reach and asdict(self.reach),
+            "examples": self.examples and asdict(self.examples),
             "probe": self.probe and self.probe.document(),
             "ranges": self.ranges.document(),
         }
@@ -297,7 +305,7 @@ class Model:
             document["standards"] and pd.DataFrame(document["standards"]),
             document["reach"] and Reach(**document["reach"]),
             document["probe"] and Pipeline.restore(document["probe"], REGRESSORS["pls"], used),
-            document["examples"],
+            document["examples"] and Examples(**document["examples"]),
             ranges,
             ordinate=document["ordinate"],
         )

@@ -22,6 +22,7 @@ FEWEST_GROUPS = 10
 _GROUP_NAME = re.compile(r"(planet|sample|target)([ _-]?(id|name))?", re.IGNORECASE)
 # Replicates agree on their labels, but for a few slips; or else the labels hardly differ.
 _LEAST_AGREEMENT, _MOST_SCATTER = 0.7, 0.05
+_ROOM_FOR_SLIPS = 0.02
 
 
 class Grouping(NamedTuple):
@@ -113,19 +114,23 @@ def _found_identifiers(table: Table, targets: Sequence[str]) -> Iterator[tuple[s
         key = np.column_stack([keys(table.columns[name]) for name in table.label_key])
         yield "the rows of the file of labels", _classes(key, (key != "").any(1))
     for name, column in identifying_columns(table, targets).items():
-        name, found = str(name), []
+        name, found, least = str(name), [], _LEAST_AGREEMENT
         for cuts, classes in enumerate(map(_name_classes, stems(keys(column)))):
             count, is_name = len(np.unique(classes)), names_samples(name)
             if count == len(table):
                 continue
             if cuts == 0 and _GROUP_NAME.fullmatch(name):
+                least = max(least, twins.label_agreement(classes, labels) - _ROOM_FOR_SLIPS)
                 yield _reason(name, 0), classes
             # A few classes with one label each are more likely the levels of a design.
-            elif twins.label_agreement(classes, labels) > _LEAST_AGREEMENT:
+            elif (agreement := twins.label_agreement(classes, labels)) > least:
+                # A shorter stem that agrees less has joined different samples.
+                least = max(least, agreement - _ROOM_FOR_SLIPS)
                 if count >= FEWEST_GROUPS or (is_name and cuts == 0):
                     found.append((_reason(name, cuts), classes))
             elif (
-                count >= FEWEST_GROUPS
+                least == _LEAST_AGREEMENT
+                and count >= FEWEST_GROUPS
                 and twins.label_scatter(classes, labels) < _MOST_SCATTER
                 and ((is_name and cuts == 0) or twins.are_near_identical(table.spectra, classes))
             ):

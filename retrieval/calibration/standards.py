@@ -88,7 +88,7 @@ class Standards:
         logged = tuple(find_name(name, names, "target") for name in split_names(log))
         if twice := [name for name in logged if is_abundance(name)]:
             raise InputError(f"{twice[0]} is a logarithm already, and cannot be logged again.")
-        rows, values, suspects = _identities(table, names), table.labels(names), []
+        rows, values, suspects = identities(table, names), table.labels(names), []
         rows["kept"] = _named_rows(rows, keep) if split_names(keep) != ["all"] else True
         values[dropped := _named_rows(rows, drop)] = np.nan
         for name, column in zip(names, values.T, strict=True):
@@ -217,7 +217,8 @@ def spectrum_hashes(table: Table) -> np.ndarray:
     return np.frombuffer(b"".join(digests), "<u8")
 
 
-def _identities(table: Table, targets: Sequence[str]) -> pd.DataFrame:
+def identities(table: Table, targets: Sequence[str]) -> pd.DataFrame:
+    """Each row's ``place``, its sample's ``name`` and its spectrum's ``hash``."""
     places = [f"{table.columns.index.name} {number}" for number in table.columns.index]
     names = sample_names(table, targets)
     return pd.DataFrame({"place": places, "name": names, "hash": spectrum_hashes(table)})

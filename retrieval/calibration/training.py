@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from fdiv.splits import grouped_folds
 from retrieval.calibration.error_curves import detection_limit
+from retrieval.calibration.examples import Examples
 from retrieval.calibration.familiarity import Familiarity
 from retrieval.calibration.flags import Reach
 from retrieval.calibration.intervals import Intervals
@@ -35,14 +36,13 @@ from retrieval.support.names import listing
 from retrieval.support.progress import progress_bar
 from retrieval.tables import Source
 
-# Past either of these, more than five folds add time and nothing else.
-_MANY_GROUPS, _MANY_ROWS = 500, 1000
+# Past this many rows, more than five folds add time and nothing else.
+_MANY_ROWS = 1000
 # Past this many rows and that many groups, one fold calibrates well enough.
-_LARGE_TABLE = 10_000
+_LARGE_TABLE, _MANY_GROUPS = 10_000, 500
 _GROUPS_TO_CALIBRATE = 300
 # Past this many rows, a costly model's folds are tested only until they hold that many groups.
 _MIDDLING_TABLE, _ENOUGH_TESTED_GROUPS = 2000, 400
-_EXAMPLES = 16
 
 
 class _Plan(NamedTuple):
@@ -164,7 +164,7 @@ def train(
         pd.DataFrame(standards.labels, columns=list(standards.targets)).assign(**used),
         Reach.fit(standards, np.array(predictions), logged),
         probe,
-        standards.spectra[:: -(-len(standards) // _EXAMPLES)].copy(),
+        Examples.of(standards.spectra, standards.labels, standards.groups),
         ranges,
         ordinate=standards.ordinate,
     )
@@ -218,7 +218,9 @@ def _plan(template: Regressor, standards: Standards, seed: int) -> _Plan:
     if template.costly and len(standards) > _LARGE_TABLE and rarest > _MANY_GROUPS:
         folds = int(np.clip(rarest // _GROUPS_TO_CALIBRATE, 5, 8))
         return _Plan(grouped_folds(groups, standards.labels, folds, seed), 1, False)
-    many = len(np.unique(groups)) > _MANY_GROUPS or (template.costly and len(groups) > _MANY_ROWS)
+    many = len(np.unique(groups)) > template.many_groups or (
+        template.costly and len(groups) > _MANY_ROWS
+    )
     folds = 5 if many else template.folds
     fold = grouped_folds(groups, standards.labels, folds, seed)
     if template.costly and len(standards) > _MIDDLING_TABLE and not template.averages_folds:

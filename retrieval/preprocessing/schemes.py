@@ -78,7 +78,7 @@ SCHEMES = {
 def scheme_name(name: str) -> str:
     """A scheme's own spelling, or steps as they were written once they are found to be right."""
     if re.search("[+:]", name):
-        return _recipe(name).name
+        return recipe(name).name
     return find_name(name, list(SCHEMES | STEPS), "scheme")
 
 
@@ -89,11 +89,12 @@ def find_scheme(wanted: str | Sequence[Step] | None) -> Scheme:
     if (name := "auto" if wanted is None else scheme_name(wanted)) in SCHEMES:
         return SCHEMES[name]
     if name.endswith("+auto"):
-        return SCHEMES["auto"]._replace(base=_recipe(name.removesuffix("+auto")))
-    return Scheme((_recipe(name),))
+        return SCHEMES["auto"]._replace(base=recipe(name.removesuffix("+auto")))
+    return Scheme((recipe(name),))
 
 
-def _recipe(text: str) -> Chain:
+def recipe(text: str) -> Chain:
+    """The chain of steps joined by +."""
     parts = split_recipe(text.lower())
     steps = parts[:-1] if parts[-1] == "auto" else parts
     return Chain("+".join(parts), tuple(map(parse_step, steps)))
@@ -102,7 +103,7 @@ def _recipe(text: str) -> Chain:
 # What a chemometrician would try for PLS.
 TREATMENTS = (
     RAW,
-    *map(_recipe, ("standardise", "snv", "msc", "snv+detrend")),
-    *(_recipe(f"{snv}d{order}:{n}") for snv in ("", "snv+") for order in (1, 2) for n in (11, 25)),
-    *map(_recipe, ("d1:11+snv", "d2:11+snv")),
+    *map(recipe, ("standardise", "snv", "msc", "snv+detrend")),
+    *(recipe(f"{snv}d{order}:{n}") for snv in ("", "snv+") for order in (1, 2) for n in (11, 25)),
+    *map(recipe, ("d1:11+snv", "d2:11+snv")),
 )

@@ -47,6 +47,12 @@ def test_any_identifier_is_found_however_unlike_the_scans(column, pattern):
     assert f"'{column}'" in str(group_rows(table, ["fat"]))
 
 
+@pytest.mark.parametrize("column", ["sample", "Name"])
+def test_samples_that_share_the_start_of_a_name_stay_apart(column):
+    names = [f"plot{max(s, 1)}_{'b' if s else 'a'}" for s in SAMPLE]
+    assert groups(scans(**{column: names})) == SAMPLE.tolist()
+
+
 def test_replicates_need_no_name():
     assert groups(scans(noise=0.2)) == SAMPLE.tolist()
     assert groups(scans().take(SHUFFLED)) == pd.factorize(SAMPLE[SHUFFLED])[0].tolist()
