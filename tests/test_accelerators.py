@@ -13,8 +13,12 @@ import fdiv
 from fdiv import fitting, fusion, placement
 from fdiv.cuts import cut_and_pulls
 from fdiv.divergence import _pooled
-from retrieval import regressor
+from retrieval import regressor, transit
 from retrieval.regressors import admm, rbf
+from retrieval.sampling import populations
+from retrieval.sampling.mixtures import Mixture
+from retrieval.transit.retrieving.problem import Problem
+from retrieval.transit.retrieving.setup import Setup
 
 X, Y = np.random.default_rng(0).normal(size=(2, 24, 13)).astype(np.float32)
 
@@ -88,6 +92,31 @@ def test_every_compiled_part_of_the_svm_lowers(monkeypatch):
         monkeypatch.setattr(rbf, "on_gpu", lambda on_gpu=on_gpu: on_gpu)
         regressor("svm", max_iter=1).fit(X, Y).predict(X)
     assert seen == {name for _, name, _ in jitted}
+
+
+def test_the_forward_model_and_the_likelihood_lower(monkeypatch):
+    monkeypatch.setattr("retrieval.transit.forward.model.on_cpu", lambda: False)
+    monkeypatch.setattr("retrieval.transit.forward.extinction.on_cpu", lambda: False)
+    bins = transit.ARIEL[10:20]
+    observation = transit.Observation.from_arrays(bins.centres, bins.widths, 0.02, 1e-4)
+    system = {"star_radius": 0.94, "planet_mass": 0.28, "planet_radius": 1.27}
+    setup = Setup.build(bins, "H2O", components="equilibrium,spots")
+    likelihood = Problem.build(observation, setup, **system).likelihood.summed()
+    cubes = np.full((7, len(likelihood.free)), 0.5, "f4")
+    programs = lowered(jax.jit(lambda cubes: tuple(likelihood._evaluate_many(cubes))), cubes)
+    assert all("tensor<7x10xf32>" in text for text in programs)
+
+
+def test_the_samplers_steps_lower():
+    mixture, keys = Mixture.standard(13), jax.random.split(jax.random.key(0), len(X))
+
+    def step(x, keys):
+        old = populations._Particles(x, x[:, 0], x[:, 1])
+        cube, *proposed = populations._propose(mixture, mixture, old, 0.5, keys, np.int32(0))
+        new, _ = populations._decide(old, *proposed, -(cube**2).sum(1), 0.5, -np.inf)
+        return populations._weigh(new.log_ratio, 0.5)
+
+    assert all("tensor<24xf32>" in program for program in lowered(jax.jit(step), X, keys))
 
 
 @pytest.mark.parametrize("rows", [24, 1100])

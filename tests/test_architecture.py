@@ -31,7 +31,7 @@ TRANSIT_LAYERS = [
     ["observations"],
     ["forward"],
     ["opacities"],
-    ["bins", "gases"],
+    ["bins", "gases", "known_planets"],
 ]
 
 
@@ -95,7 +95,8 @@ def test_a_name_loads_only_the_libraries_that_it_needs(code, needless):
 
 
 def test_a_product_without_full_precision_would_be_noticed(loose_products):
-    as_source = {"__name__": "fdiv.made_up", "jnp": jnp, "x": jnp.ones((13, 13))}
+    # No other test has this shape, whose trace JAX would have kept.
+    as_source = {"__name__": "fdiv.made_up", "jnp": jnp, "x": jnp.ones((3, 41, 41))}
     exec("jnp.matmul(x, x, precision='highest')", as_source)
     assert not loose_products
     exec("x @ x", as_source)

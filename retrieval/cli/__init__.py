@@ -23,9 +23,11 @@ from retrieval.cli import (
     study,
     survey,
     train,
+    transfer,
     validate,
 )
 from retrieval.support import devices
+from retrieval.support.caches import keep_compiled_code
 from retrieval.support.errors import InputError
 
 _INTERRUPTED = 130
@@ -62,11 +64,13 @@ for command in (
     train.train,
     predict.predict,
     validate.validate,
+    transfer.transfer,
     compare.compare,
     study.study,
     simulate.simulate,
     show.show,
     retrieve.retrieve,
+    retrieve.rerun,
     survey.survey,
 ):
     app.command(cls=_Command)(command)
@@ -92,6 +96,7 @@ def program() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     devices.allocate_on_demand()
+    keep_compiled_code()
     # As for Ctrl-C, so that a job scheduler's kill leaves no temporary file.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

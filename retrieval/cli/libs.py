@@ -21,7 +21,7 @@ def download(
     from retrieval.instruments import is_oxide
     from retrieval.libs import archive
     from retrieval.support import outputs
-    from retrieval.support.downloads import cache_folder
+    from retrieval.support.caches import cache_folder
     from retrieval.support.names import find_name
     from retrieval.tables import write_table
 

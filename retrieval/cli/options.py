@@ -8,7 +8,7 @@ from typer import Argument, Option
 from retrieval.support.errors import InputError
 from retrieval.support.names import split_names
 
-MODELS = "auto, pls, svm, svm-exact, knn, dt, rf, vote, stack, xgb, kernel, cnn, mlp"
+MODELS = "auto, pls, svm, svm-exact, knn, dt, rf, vote, stack, xgb, kernel, gp, cnn, mlp"
 SCHEMES = "S, SL, N, NL, NM, NML, raw, total, L2, auto"
 STEPS = (
     "steps joined by +, as in range:1100-2400+snv+d1:15, from snv, msc, emsc, detrend, smooth, d1, "
@@ -63,8 +63,33 @@ Opacity = Annotated[
         help="A folder of opacity tables, or 'built-in'. Default: those downloaded, else built in.",
     ),
 ]
+OpacityError = Annotated[
+    float, Option(metavar="FACTOR", help="On the error that the tables state. 0: they are exact.")
+]
+TopPressure = Annotated[
+    float | None, Option(metavar="BAR", help="Where the atmosphere ends. Default: 1e-10.")
+]
+StarTemperature = Annotated[
+    float | None,
+    Option(metavar="K", help="For spots and wide bins. Default: by the star's radius."),
+]
 Gases = Annotated[
     list[str] | None, names("Default: H2O,CO2,CH4,CO,NH3,SO2, and Na,K below 1.1 µm.")
+]
+Profile = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="gradient (default), isothermal, guillot, madhusudhan-seager, or a file of your own.",
+    ),
+]
+Chemistry = Annotated[str | None, Option(metavar="NAME", help="free (default) or equilibrium.")]
+FreeGases = Annotated[
+    list[str] | None, names("Gases that stay free beside equilibrium chemistry. Default: SO2.")
+]
+Effects = Annotated[
+    list[str] | None,
+    Option("--with", metavar="A,B", help="Add patchy-clouds, cloud-band, spots, limbs or h-minus."),
 ]
 Priors = Annotated[
     list[str] | None,

@@ -1,6 +1,5 @@
-"""Checked downloads that resume, and the folder for what is cached."""
+"""Checked downloads that resume."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,8 +8,6 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urljoin
-
-import platformdirs
 
 from retrieval.support.errors import InputError
 from retrieval.support.progress import progress_bar
@@ -21,12 +18,6 @@ _BUSY = (429, 500, 502, 503, 504)
 _CHUNK_BYTES = 2**16
 # One part of a path on any system, and so never a way out of its folder.
 _PLAIN_NAME = re.compile(r"[^./\\:?#][^/\\:?#]*")
-
-
-def cache_folder() -> Path:
-    """The user's cache, or the folder that RETRIEVAL_CACHE names."""
-    default = platformdirs.user_cache_dir("spectral-retrieval")
-    return Path(os.environ.get("RETRIEVAL_CACHE") or default)
 
 
 def download(url: str, path: Path, check: Callable[[Path], object], progress: bool = True) -> None:

@@ -192,6 +192,23 @@ RETRIEVAL = {
     "summary.csv": containing(r"\Aparameter,p16,p50,p84,", ".csv"),
     "samples.csv": Kind((".csv",), _are_samples),
     "significance.csv": table_with("gas", "log_bayes_factor"),
+    "spectrum.csv": table_with("wavelength_um", "depth", "low95", "median"),
+    "fine_spectrum.csv": table_with("wavelength_um", "limb", "low95"),
+    "contributions.csv": table_with("wavelength_um", "all", "none", "opaque_bar"),
+    "profile.csv": table_with("pressure_bar", "limb", "low95"),
+    "models.csv": table_with("model", "log_evidence", "probability"),
+    "model_summaries.csv": table_with("model", "parameter", "p50", "constraint"),
+    "fitted_points.csv": containing(
+        r"\Awavelength_um,width_um,depth,error,instrument\r?\n", ".csv"
+    ),
+    "run.toml": containing("retrieval rerun", ".toml"),
+    "result.json": containing('"generator": "spectral-retrieval', ".json"),
+    "table.tex": containing("% spectral-retrieval", ".tex"),
+    "posterior.nc": containing("spectral-retrieval", ".nc"),
+    **{
+        f"{name}.pdf": containing(r"/Creator \(spectral-retrieval\)", ".pdf")
+        for name in ("fit", "spectrum", "contributions", "profile", "corner")
+    },
     "report.html": page("retrieve", "Retrieval of "),
 }
 SURVEY = {

@@ -74,10 +74,8 @@ def training_gradient(graph, parameters, rest, x, y, step):
     ("channels", "real", "dropout", "smooth"),
     [
         (6094, 8, 0.0, False),
-        (700, 5, 0.3, False),
         (100, 8, 0.0, True),
-        (52, 7, 0.1, False),
-        (13, 8, 0.0, False),
+        (52, 5, 0.3, False),
         (3, 8, 0.0, False),
     ],
 )

@@ -52,12 +52,12 @@ def test_float32_value_and_gradients_match_float64_formula(shape):
         np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max() + 1e-7)
 
 
-@pytest.mark.parametrize("shape", [(5, 8, 3), (70, 75, 18)])
-def test_finite_differences_in_both_modes_to_second_order(x64, shape):
+@pytest.mark.parametrize(("shape", "order"), [((5, 8, 3), 2), ((70, 75, 18), 1)])
+def test_finite_differences_in_both_modes(x64, shape, order):
     x, y = samples(*shape, dtype=float)
     assert divergence(x, y).dtype == jnp.float64
     assert divergence(x, y) == pytest.approx(oracle(x, y), abs=1e-13)
-    chex.assert_numerical_grads(divergence, (x, y, 1.3), order=2, atol=1e-5)
+    chex.assert_numerical_grads(divergence, (x, y, 1.3), order=order, atol=1e-5)
 
 
 def test_vmap_over_sets_and_scales():

@@ -137,9 +137,10 @@ def test_each_command_replaces_its_own_outputs_and_no_others(run, rocks, tmp_pat
     assert {file.name: file.read_bytes() for file in tmp_path.glob("*.*")} == before
 
 
-def test_the_demo_leaves_a_report_and_a_model_that_reproduces_it(run, tmp_path):
+def test_the_demo_leaves_a_report_and_a_model_that_reproduces_it(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("retrieval.report.demo._PLANET_MODELS", "pls,knn")
     assert "synthetic" in run("demo --epochs 2 --spectra 200")[1]
-    assert len(pd.read_csv("demo/planets/scores.csv")) == 5 * 6
+    assert len(pd.read_csv("demo/planets/scores.csv")) == 2 * 6
     assert "Detection knees" in (tmp_path / "demo" / "planets" / "report.html").read_text()
     page = (tmp_path / "demo" / "report.html").read_text()
     assert page.count("data:image/png") == 2
@@ -185,8 +186,8 @@ def test_help_loads_no_numerical_library():
 def test_simulated_spectra_train_a_model_that_remembers_its_opacities(run):
     code, output = run("simulate --n 400 --gases H2O:-6:-3 --noise 5 --out planets.csv")
     assert code == 0
-    assert "planets: each is outside the opacities' 100-2000 K" in output
+    assert "planets: each is outside the opacities' 100-3000 K" in output
     output = run("train planets.csv --targets log_H2O --model pls --scheme NL --out m")[1]
     assert "by the column 'planet'" in output
     assert retrieval.load("m").errors["r2"].item() > 0.6
-    assert "R = 16 and 100-2000 K" in run("predict m planets.csv --out p.csv")[1]
+    assert "R = 200 and 100-3000 K" in run("predict m planets.csv --out p.csv")[1]

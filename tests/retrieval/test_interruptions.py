@@ -11,6 +11,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import retrieval
+from retrieval import transit
 from retrieval.report.figures import save_figure
 from retrieval.report.page import Section, write_page
 from retrieval.tables import write_csv
@@ -51,6 +52,8 @@ def stopped(line, folder, once, by):
     """The exit code and the errors of a command that gets a signal once such a file exists."""
     command = [sys.executable, "-m", "retrieval", *line.split()]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    # A shell's background jobs ignore Ctrl-C, and their children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, cwd=folder, **pipes) as process:
         while process.poll() is None and not any(folder.glob(once)):
             time.sleep(0.02)
@@ -61,10 +64,11 @@ def stopped(line, folder, once, by):
 
 @pytest.mark.parametrize("by", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "kill"])
 def test_a_command_stopped_while_it_writes_leaves_only_the_old_file(tmp_path, by):
-    (tmp_path / "t.csv").write_text("old")
+    transit.simulate(2).write(tmp_path / "t.csv")
+    old = (tmp_path / "t.csv").read_text()
     code, errors = stopped("simulate --n 3000000 --out t.csv", tmp_path, ".*t.csv", by)
     assert (code, errors.strip()) == (130, "Stopped. Files are as they were, or whole.")
-    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"t.csv": "old"}
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"t.csv": old}
 
 
 def test_a_comparison_killed_outright_goes_on_from_its_finished_cells(tmp_path, rocks):
