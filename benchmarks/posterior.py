@@ -18,7 +18,7 @@ def observed() -> object:
         return transit.read_observation(path)
     bins = transit.Bins.from_centres(np.geomspace(0.55, 5.3, 200))
     truth = {"temperature": 900, "log_H2O": -3, "log_CO2": -4.5, "log_Na": -5.5}
-    model = transit.ForwardModel.build(bins, ["H2O", "CO2", "Na"], top=1e-6)
+    model = transit.ForwardModel.build(bins, ["H2O", "CO2", "Na"])
     depths = model(WASP_39 | truth | {"planet_radius": 1.22, "log_cloud_pressure": -2.5})
     depths += np.random.default_rng(0).normal(0, 1e-4, 200)
     return transit.Observation.from_arrays(bins.centres, bins.widths, depths, 1e-4)
@@ -29,7 +29,6 @@ def comparison() -> str:
     import jax
     import pandas as pd
 
-    from fdiv.compiling import tuned_jit
     from retrieval import transit
 
     observation, start = observed(), time.perf_counter()
@@ -46,18 +45,17 @@ def comparison() -> str:
     ]
     for live, walks in _EFFORTS:
         start = time.perf_counter()
-        compiled = tuned_jit(lambda cube: likelihood.evaluate(cube).log_likelihood, ())
         sampler = dynesty.NestedSampler(
-            lambda cube, compiled=compiled: float(np.asarray(compiled(cube.astype(np.float32)))),
-            lambda cube: cube,
-            len(likelihood.free),
+            lambda point: float(np.asarray(likelihood(point[None]))[0]),
+            lambda point: point,
+            len(likelihood.sampled),
             nlive=live,
             walks=walks,
             rstate=np.random.default_rng(0),
         )
         sampler.run_nested(print_progress=False)
         seconds, found = time.perf_counter() - start, sampler.results
-        cube = found.samples_equal(np.random.default_rng(0))
+        cube = likelihood.cubes(found.samples_equal(random := np.random.default_rng(0)), random)
         theirs = pd.DataFrame(likelihood.evaluate_all(cube).parameters)[list(likelihood.free)]
         gaps = (ours.samples.median() - theirs.median()).abs() / ours.samples.std()
         lines.append(

@@ -99,21 +99,49 @@ def our_pls(rows: int, channels: int) -> Round:
 
 
 def sklearn_pls(rows: int, channels: int) -> Round:
-    """One fit per fold and target, which gives every smaller number of components as well."""
     from sklearn.cross_decomposition import PLSRegression
-    from sklearn.model_selection import KFold
 
     x, y = _rocks(rows, channels)
 
     def tuned(labels: np.ndarray) -> PLSRegression:
-        errors = np.zeros(20)
-        for train, test in KFold(5).split(x):
-            pls = PLSRegression(20, scale=False).fit(x[train], labels[train])
-            path = (pls.transform(x[test]) * pls.y_loadings_).cumsum(1) + pls.intercept_
-            errors += ((path - labels[test, None]) ** 2).sum(0)
-        return PLSRegression(errors.argmin() + 1, scale=False).fit(x, labels)
+        return PLSRegression(_sklearn_errors(x, labels, 5).argmin() + 1, scale=False).fit(x, labels)
 
-    return once(partial(lambda: [tuned(labels) for labels in y.T]))
+    return once(lambda: [tuned(labels) for labels in y.T])
+
+
+def our_treatments(rows: int, channels: int, targets: int) -> Round:
+    import retrieval
+    from retrieval.preprocessing.schemes import find_scheme
+
+    x, y = _rocks(rows, channels)
+    model, data = retrieval.regressor("pls").suit(rows), (x, y[:, :targets], np.arange(rows))
+    return once(partial(model.fit_transformed, find_scheme(None), data, id))
+
+
+def sklearn_treatments(rows: int, channels: int, targets: int) -> Round:
+    """It is given our treatments, each applied once for all the folds."""
+    from retrieval.preprocessing.schemes import TREATMENTS
+
+    x, y = _rocks(rows, channels)
+
+    def search() -> list[np.ndarray]:
+        treated = (chain.fit(x)(x) for chain in TREATMENTS)
+        return [_sklearn_errors(one, labels, 10) for one in treated for labels in y.T[:targets]]
+
+    return once(search)
+
+
+def _sklearn_errors(x: np.ndarray, labels: np.ndarray, folds: int) -> np.ndarray:
+    """With 1 to 20 components. One fit for each fold gives every smaller number as well."""
+    from sklearn.cross_decomposition import PLSRegression
+    from sklearn.model_selection import KFold
+
+    errors = np.zeros(20)
+    for train, test in KFold(folds).split(x):
+        pls = PLSRegression(20, scale=False).fit(x[train], labels[train])
+        path = (pls.transform(x[test]) * pls.y_loadings_).cumsum(1) + pls.intercept_
+        errors += ((path - labels[test, None]) ** 2).sum(0)
+    return errors
 
 
 def _regulariser(device: str, batch: int, calls: int, awaited: bool = False) -> Case:
@@ -167,5 +195,10 @@ def pytorch_cases(device: str) -> list[Case]:
     ]
 
 
+def _treatments(targets: int) -> Case:
+    sides = (partial(side, 400, 2000, targets) for side in (our_treatments, sklearn_treatments))
+    return Case(f"pls with 15 treatments, 400 x 2000, targets: {targets}", *sides, rounds=1)
+
+
 def pls_cases() -> list[Case]:
-    return [_pls(400, 6094), _pls(20_000, 52)]
+    return [_pls(400, 6094), _pls(20_000, 52), _treatments(1), _treatments(4)]

@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 from taurex import log
 from taurex.cache import CIACache, OpacityCache
-from taurex.chemistry import ConstantGas, TaurexChemistry
+from taurex.chemistry import TaurexChemistry
 from taurex.cia import CIA
 from taurex.contributions import AbsorptionContribution, CIAContribution, RayleighContribution
+from taurex.data.profiles.chemistry.gas.arraygas import ArrayGas
+from taurex.data.profiles.temperature.temparray import TemperatureArray
 from taurex.model import TransmissionModel
 from taurex.planet import Planet
 from taurex.stellar import BlackbodyStar
-from taurex.temperature import Isothermal
 
 from benchmarks.line_forests import BANDS
 from retrieval.transit import ARIEL, Bins
@@ -29,7 +30,8 @@ class _Collisions(CIA):
     temperatureGrid = property(lambda self: self._temperatures)
 
     def compute_cia(self, temperature: float) -> np.ndarray:
-        above = np.searchsorted(self._temperatures, temperature)
+        temperature = np.clip(temperature, *self._temperatures[[0, -1]])
+        above = max(np.searchsorted(self._temperatures, temperature), 1)
         low, high = self._temperatures[above - 1 : above + 1]
         return (
             self._values[:, above - 1 : above + 1]
@@ -38,21 +40,25 @@ class _Collisions(CIA):
         )
 
 
-def taurex_model(folder: Path) -> Callable[[Mapping[str, float]], np.ndarray]:
-    """A function from one planet's parameters to its depths on Ariel's bins."""
+def taurex_model(folder: Path, slope: float = 0.0) -> Callable[[Mapping[str, float]], np.ndarray]:
+    """A function from one planet's parameters to its depths on Ariel's bins.
+
+    Each gas goes as the pressure to the ``slope``, from its abundance at 1 mbar.
+    """
     log.disableLogging()
     OpacityCache().clear_cache()
     OpacityCache().set_opacity_path(str(folder))
     pairs = ["H2-H2", "H2-He"]
     CIACache().cia_dict.update({pair: _Collisions(pair) for pair in pairs})
     chemistry = TaurexChemistry(fill_gases=["H2", "He"], ratio=0.17)
-    for gas in BANDS:
-        chemistry.addGas(ConstantGas(gas, 1e-6))
-    star = BlackbodyStar(5800, 1)
+    gases = {gas: ArrayGas(gas, np.full(100, 1e-6)) for gas in BANDS}
+    for gas in gases.values():
+        chemistry.addGas(gas)
+    star, profile = BlackbodyStar(5800, 1), TemperatureArray(np.full(100, 1000.0))
     model = TransmissionModel(
         Planet(1, 1),
         star,
-        temperature_profile=Isothermal(1000),
+        temperature_profile=profile,
         chemistry=chemistry,
         nlayers=100,
         atm_min_pressure=1,
@@ -64,16 +70,17 @@ def taurex_model(folder: Path) -> Callable[[Mapping[str, float]], np.ndarray]:
     # TauREx then skips the wavelengths that no bin needs.
     needed = 1e4 / np.geomspace(ARIEL.high.max(), ARIEL.low.min(), 500)
     overlaps = ARIEL.overlaps(Bins.from_centres(1e4 / model.model(needed)[0]))
-    sun = star.radius
+    sun, millibars = star.radius, model.pressureProfile / 100
 
     def spectrum(planet: Mapping[str, float]) -> np.ndarray:
-        model["T"], star._radius = planet["temperature"], sun * planet["star_radius"]
+        star._radius, gradient = sun * planet["star_radius"], planet.get("temperature_gradient", 0)
+        profile._tp_profile = planet["temperature"] * millibars.clip(max=1000) ** gradient
         model["planet_radius"], model["planet_mass"] = (
             planet["planet_radius"],
             planet["planet_mass"],
         )
-        for gas in BANDS:
-            model[gas] = 10 ** planet[f"log_{gas}"]
+        for name, gas in gases.items():
+            gas._mix_ratio_array = 10 ** planet[f"log_{name}"] * millibars**slope
         return overlaps @ model.model(needed)[1][::-1] / overlaps.sum(1)
 
     return spectrum

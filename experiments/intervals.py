@@ -30,7 +30,9 @@ def main(
     n: int = 60_000,
     seed: int = 1,
 ) -> None:
-    table = transit.simulate(n, planets=planets, opacity=opacity, snr=snr, seed=seed).table()
+    table = transit.simulate(
+        n, planets=planets, opacity=opacity, paper=True, snr=snr, seed=seed
+    ).table()
     labels = table.labels(TARGETS)
     test = grouped_folds(group_rows(table, TARGETS, group).groups, labels, 5, seed=0) == 0
     start = time.perf_counter()

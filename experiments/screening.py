@@ -1,23 +1,24 @@
 """What accidents among the standards do to a calibration, on real tables.
 
-python experiments/screening.py FOLDER --out results.jsonl --tables dough,gasoline --model pls
+python experiments/screening.py FOLDER --out results.jsonl --model pls --scheme raw
 
 Each trial trains on four fifths of a table's samples and tests on the rest. Finished trials are
-kept in the output file, and a second run does only the others.
+kept in the output file, and a second run does only the others. The screening was designed without
+glass, raman_pufa, soil_mir and wheat.
 """
 
-import json
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 import typer
-from calibration import with_foreign_peak
+from real_tables import TARGETS, Row, once, read, with_foreign_peak
 
 import retrieval
 from fdiv.splits import grouped_folds
@@ -28,44 +29,26 @@ from retrieval.calibration.screening import screen
 from retrieval.calibration.standards import Standards
 from retrieval.support.names import split_names
 
-CORN = "Moisture,Oil,Protein,Starch"
-TARGETS = {
-    "cassava": "tbc",
-    "corn_m5": CORN,
-    "corn_mp5": CORN,
-    "corn_mp6": CORN,
-    "dough": "fat,sucrose,flour,water",
-    "gasoline": "octane",
-    "nirsoil": "Nt,Ciso,CEC",
-    "tecator": "water,fat,protein",
-    "xrf_rocks": "Mg,Si,K,Ca,Fe",
-    # These four played no part in the design.
-    "glass": "SiO2,Na2O,CaO,PbO",
-    "raman_pufa": "pufa_emul,pufa_fat",
-    "soil_mir": "C,pH,clay",
-    "wheat": "protein",
-}
 ACCIDENTS = ("times ten", "a tenth", "-999", "stray")
 NAMINGS = ("ID", "suffix", "runs", "shuffled")
 SCANS, MOST_SAMPLES_SCANNED = 3, 80
-Row = dict[str, Any]
 
 
 class Trials:
     """The trials of one table and one of its five folds."""
 
-    def __init__(self, folder: Path, name: str, fold: int, model: str) -> None:
-        self.folder, self.name, self.fold, self.model = folder, name, fold, model
+    def __init__(self, folder: Path, name: str, fold: int, options: Row) -> None:
+        self.folder, self.name, self.fold = folder, name, fold
+        self.options = options | {"progress": False}
         self.targets = split_names(TARGETS[name])
-        table = read(folder, name)
-        self.table = table.take(~np.isnan(table.labels(self.targets)).all(1))
+        self.table = read(folder, name)
         self.labels = self.table.labels(self.targets)
         self.groups = group_rows(self.table, self.targets).groups
         self.test = grouped_folds(self.groups, self.labels, 5, seed=2000) == fold
         self.training = self.table.take(~self.test)
 
     def train(self, table: Table, **options: Any) -> retrieval.Model:
-        return retrieval.train(table, self.targets, model=self.model, progress=False, **options)
+        return retrieval.train(table, self.targets, **self.options, **options)
 
     def tested(self, model: retrieval.Model) -> Row:
         spectra, labels = self.table.spectra[self.test], self.labels[self.test]
@@ -161,7 +144,7 @@ class Trials:
         known = table.columns[name].notna().to_numpy()
         groups = pd.Series(group_rows(table, [name]).groups[known])
         whole = groups.groupby(sample[known]).nunique() == 1
-        model = retrieval.train(table, name, model=self.model, progress=False)
+        model = retrieval.train(table, name, **self.options)
         truth = self.labels[self.test, target]
         result = model.predict(rescanned(self.table.spectra[self.test], np.random.default_rng(0)))
         inside = (result[f"{name}_low"] <= truth) & (truth <= result[f"{name}_high"])
@@ -171,24 +154,15 @@ class Trials:
         }
 
     def beyond(self) -> Row:
-        """Trained on the lower two thirds of one target's labels, and tested on its top tenth."""
+        """Trained on the lower two thirds of one target's range, and tested on its top tenth."""
         if self.fold >= len(self.targets):
             return {}
         name, labels = self.targets[self.fold], self.labels[:, self.fold]
-        row = {}
-        for how, (cut, start) in {
-            "range": np.nanmin(labels)
-            + (np.nanmax(labels) - np.nanmin(labels)) * np.array([2 / 3, 0.9]),
-            "rank": np.nanquantile(labels, [2 / 3, 0.9]),
-        }.items():
-            lower, top = self.table.take(labels <= cut), labels >= start
-            model = retrieval.train(lower, name, model=self.model, progress=False)
-            result = model.predict(self.table.spectra[top])
-            inside = (result[f"{name}_low"] <= labels[top]) & (
-                labels[top] <= result[f"{name}_high"]
-            )
-            row[f"top tenth by {how}"] = [(inside | result["unfamiliar"]).sum(), top.sum()]
-        return row
+        cut, start = np.nanmin(labels) + np.ptp(labels[~np.isnan(labels)]) * np.array([2 / 3, 0.9])
+        model = retrieval.train(self.table.take(labels <= cut), name, **self.options)
+        result, truth = model.predict(self.table.spectra[labels >= start]), labels[labels >= start]
+        inside = (result[f"{name}_low"] <= truth) & (truth <= result[f"{name}_high"])
+        return {"top tenth flagged or covered": [(inside | result["unfamiliar"]).sum(), len(truth)]}
 
     def all(self) -> Iterator[tuple[str, Callable[[], Row]]]:
         yield "clean", self.clean
@@ -196,11 +170,6 @@ class Trials:
         naming = NAMINGS[(self.fold + list(TARGETS).index(self.name)) % len(NAMINGS)]
         yield "replicates", partial(self.replicates, naming)
         yield "beyond", self.beyond
-
-
-@cache
-def read(folder: Path, name: str) -> Table:
-    return retrieval.read_table(folder / f"{name}.csv", targets=split_names(TARGETS[name]))
 
 
 def rescanned(spectra: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -244,23 +213,17 @@ def main(
     folder: Path,
     out: Annotated[Path, typer.Option(help="Holds the finished trials.")],
     tables: str = ",".join(TARGETS),
-    model: str = "pls",
+    model: str = "auto",
+    scheme: str = "auto",
     folds: int = 5,
     trials: Annotated[str, typer.Option(help="Such as clean,beyond. Default: all.")] = "",
 ) -> None:
-    rows = list(map(json.loads, out.read_text().splitlines())) if out.exists() else []
-    for fold in range(folds):
-        for name in split_names(tables):
-            for trial, run in Trials(folder, name, fold, model).all():
-                key = {"table": name, "fold": fold, "model": model, "trial": trial}
-                is_wanted = not trials or trial in split_names(trials)
-                if is_wanted and not any(key.items() <= row.items() for row in rows):
-                    line = json.dumps(key | run(), default=int)
-                    rows.append(json.loads(line))
-                    with out.open("a") as file:
-                        print(line, file=file)
-    chosen = [row for row in rows if row["model"] == model and row["table"] in split_names(tables)]
-    print(summary(chosen).to_string())
+    rows, options = [], {"model": model, "scheme": scheme}
+    for fold, name in product(range(folds), split_names(tables)):
+        for trial, run in Trials(folder, name, fold, options).all():
+            if not trials or trial in split_names(trials):
+                rows.append(once(out, {"table": name, "fold": fold, "trial": trial} | options, run))
+    print(summary(rows).to_string())
 
 
 if __name__ == "__main__":

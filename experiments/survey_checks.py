@@ -18,7 +18,8 @@ from scipy.stats import ks_2samp
 
 from retrieval.support.checkpoints import fingerprint, remembered
 from retrieval.support.running import Failure
-from retrieval.transit.retrieving.problem import Problem, Setup
+from retrieval.transit.retrieving.problem import Problem
+from retrieval.transit.retrieving.setup import Setup
 from retrieval.transit.retrieving.solving import PARTICLES, solve
 from retrieval.transit.surveys import SurveyModel, read_catalogue
 from retrieval.transit.surveys.calibration import coverage, simulated, with_depths

@@ -51,7 +51,9 @@ def main(
     seed: int = 1,
 ) -> None:
     def simulate(snr: float | None = None) -> retrieval.Table:
-        return transit.simulate(n, planets=planets, opacity=opacity, snr=snr, seed=seed).table()
+        return transit.simulate(
+            n, planets=planets, opacity=opacity, paper=True, snr=snr, seed=seed
+        ).table()
 
     def run(name: str, table: retrieval.Table, **options: object) -> Comparison:
         start = time.perf_counter()

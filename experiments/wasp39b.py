@@ -15,8 +15,9 @@ from transit_study import TARGETS
 import retrieval
 from retrieval import transit
 from retrieval.report.figures import BLUE, GREY, ORANGE
+from retrieval.report.findings import findings_table
 from retrieval.report.page import Section, write_page
-from retrieval.report.posterior import findings_table, write_retrieval
+from retrieval.report.posterior import write_retrieval
 
 SYSTEM = {"star_radius": 0.939, "planet_mass": 0.281, "planet_radius": 1.279}
 # The paper's table 2: its XGBoost, and the retrievals that it quotes.
@@ -40,7 +41,7 @@ def main(
     observation = transit.read_observation(spectra)
     rebinned = observation.rebinned(transit.ARIEL)
     training, test = (
-        transit.simulate(count, planets=planets, opacity=opacity, seed=seed).table()
+        transit.simulate(count, planets=planets, opacity=opacity, paper=True, seed=seed).table()
         for seed, count in enumerate((n, 3000))
     )
     model = retrieval.train(training, TARGETS, model="xgb", scheme="NL", group="none")
