@@ -5,15 +5,18 @@ components. Here all of those are columns of one matrix iteration.
 """
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Self
 
 import numpy as np
+from joblib import cpu_count
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
 
 from fdiv.fitting import labelled_rows
 from fdiv.splits import grouped_folds
@@ -88,9 +91,15 @@ class PLS(Regressor):
         chains = [chain.fit(spectra, axis) for chain in TREATMENTS if suits(chain, axis)]
         rows = sample_rows(labels, _SMALL_TABLE)
         sample, searches = (spectra[rows], labels[rows], groups[rows]), []
-        for chain in chains:
-            searches.append(self._search(chain(sample[0], axis), *sample[1:]))
-            advance(1 / len(chains))
+
+        def search(chain: Chain) -> tuple[np.ndarray, np.ndarray]:
+            return self._search(chain(sample[0], axis), *sample[1:])
+
+        # NumPy's and SciPy's own threads get in each other's way, so each treatment has one.
+        with threadpool_limits(1), ThreadPoolExecutor(cpu_count()) as pool:
+            for searched in pool.map(search, chains):
+                searches.append(searched)
+                advance(1 / len(chains))
         best = np.argmin([(residuals**2).sum(0) for _, residuals in searches], axis=0)
 
         self.n_components_, intercept = np.zeros_like(best), np.zeros(len(best))
