@@ -3,7 +3,7 @@
 python experiments/transfer.py FOLDER --out results.jsonl
 
 Each fold tests on a fifth of the samples. The model learns the others on corn_m5, and ten of those,
-drawn at random, are the transfer's standards. It was designed on corn_mp5 alone.
+drawn at random, are the transfer's standards. The methods were designed on corn_mp5 alone.
 """
 
 from functools import cache, partial

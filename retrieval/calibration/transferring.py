@@ -25,6 +25,7 @@ from retrieval.tables import Source, Table
 from retrieval.tables.matching import match_rows
 
 FEWEST_SAMPLES, _FOLDS = 5, 5
+_MOST_NARROWNESS = 9.0
 # A few standards tell methods apart poorly, so one must have this fraction of an offset's error.
 _CLEARLY_BETTER = 0.95
 # A label is wrong beyond this many standard deviations of the others' errors.
@@ -89,6 +90,7 @@ def transfer(
     # Each fold's method is chosen without it, so that the choice does not flatter the errors.
     fair = out_of_fold(lambda _, held: held_out[_best(squares[:, ~held])][held], fold)
     added = old.intervals.added_variance(new.labels, fair, is_predicted)
+    added *= _narrowness(old, new.labels)
 
     before = np.sqrt(np.nanmean((old.estimate(new.spectra) - new.labels) ** 2, 0))
     relative = (overall(np.nanmean(one, 0)) / overall(np.nanmean(squares[0], 0)) for one in squares)
@@ -214,6 +216,19 @@ def _sample_counts(model: Model, new: NewStandards, source: str) -> np.ndarray:
             "with --labels, or give the old instrument's spectra of them with --paired."
         )
     return counts
+
+
+def _narrowness(model: Model, labels: np.ndarray) -> float:
+    """How many times farther the model's standards lie from these ones' centre, as a variance.
+
+    Standards that are alike share an error, which the correction absorbs and so hides.
+    """
+    if model.standards is None:
+        return 1.0
+    own = model.standards[list(model.targets)].to_numpy()
+    distances = np.nanmean((own - np.nanmean(labels, 0)) ** 2, 0)
+    ratios = distances / np.nanvar(labels, 0, ddof=1).clip(1e-150)
+    return float(np.clip(ratios.max(), 1, _MOST_NARROWNESS))
 
 
 def _best(squares: np.ndarray) -> int:
