@@ -1,8 +1,7 @@
 from .cnn import CNN as CNN
+from .cnn_regressor import CNNRegressor as CNNRegressor
 from .divergence import divergence as divergence
 from .epochs import Batch as Batch
-from .estimators import CNNRegressor as CNNRegressor
-from .estimators import MLPRegressor as MLPRegressor
 from .fitting import fit_many as fit_many
 from .graphs import nearest_neighbour_divergence as nearest_neighbour_divergence
 from .graphs import spanning_tree_divergence as spanning_tree_divergence
@@ -15,6 +14,7 @@ from .losses import regression_terms as regression_terms
 from .losses import squared_error as squared_error
 from .losses import weight_penalty as weight_penalty
 from .mlp import MLP as MLP
+from .mlp_regressor import MLPRegressor as MLPRegressor
 from .network import Network as Network
 from .network import Step as Step
 from .training import Job as Job

@@ -118,6 +118,21 @@ class CNN(Network):
         return jnp.where(finite, outputs, jnp.nan)
 
 
+class CorrectingCNN(Network):
+    """A :class:`CNN` that corrects another model's predictions, which follow each spectrum.
+
+    Maps (batch, channels + outputs) to (batch, outputs). ``gain`` is the size of each correction.
+    """
+
+    def __init__(self, channels: int, outputs: int, *, key: Array, layout: Layout) -> None:
+        self.cnn = CNN(channels, outputs, key=key, layout=layout)
+        self.gain = nnx.Variable(jnp.ones(outputs, jnp.float32))
+
+    def __call__(self, x: Array, step: Step | None = None) -> Array:
+        spectra, predictions = jnp.split(x, [self.cnn.channels], axis=1)
+        return predictions + self.gain[...][None] * self.cnn(spectra, step)
+
+
 @jax.jit(static_argnums=(1, 2))
 def _initial_weights(
     key: Array, shapes: tuple[tuple[int, ...], ...], dtype: DTypeLike

@@ -35,7 +35,10 @@ class NetworkRegressor(StandardisedTargets, MultiOutputMixin, RegressorMixin, Ba
         """Raise TypeError or ValueError for a setting that ``fit`` would refuse."""
         raise NotImplementedError
 
-    def _fit_scaling(self, spectra: np.ndarray) -> None:
+    def _fit_inputs(
+        self, spectra: np.ndarray, targets: np.ndarray, groups: np.ndarray
+    ) -> np.ndarray:
+        """Fit what :meth:`_scale` needs, and give the inputs to train on."""
         raise NotImplementedError
 
     def _scale(self, spectra: np.ndarray) -> np.ndarray:
@@ -82,9 +85,9 @@ class NetworkRegressor(StandardisedTargets, MultiOutputMixin, RegressorMixin, Ba
         self.check_parameters()
         random = check_random_state(self.random_state)
         spectra, labels, groups = labelled_rows(self, X, y, groups)
-        self._fit_scaling(spectra)
         self._fit_targets(labels)
-        data = self._standardise(spectra, labels)
+        targets = self._standardise_targets(labels)
+        data = self._fit_inputs(spectra, targets, groups), targets.astype(np.float32)
         held_out = None
         if validation is not None:
             held_out = self._standardise(*labelled_rows(self, *validation, reset=False)[:2])
@@ -96,12 +99,15 @@ class NetworkRegressor(StandardisedTargets, MultiOutputMixin, RegressorMixin, Ba
                 data = data[0][~aside], data[1][~aside]
 
         weights_key, training_key = (jax.random.key(s) for s in random.randint(2**31 - 1, size=2))
-        build, shape = self._architecture()
         recipe = self._recipe(len(data[0]))
         if held_out is None:
             del recipe["score"]
-        network = build(**shape, outputs=data[1].shape[1], key=weights_key)
+        network = self._initial_network(data, weights_key)
         return Job(network, data, training_key, recipe.pop("strengths"), held_out), recipe
+
+    def _initial_network(self, data: tuple[np.ndarray, np.ndarray], key: jax.Array) -> nnx.Module:
+        build, shape = self._architecture()
+        return build(**shape, outputs=data[1].shape[1], key=key)
 
     def _adopt(self, result: Training) -> Self:
         self.weights_ = arrays_of(result.network)
@@ -141,16 +147,19 @@ def fit_many(
     estimators: Sequence[NetworkRegressor],
     data: Sequence[tuple[ArrayLike, ArrayLike]],
     validation: Sequence[tuple[ArrayLike, ArrayLike]],
+    groups: Sequence[ArrayLike | None] | None = None,
     *,
     on_epoch: Callable[[int, np.ndarray, np.ndarray], None] | None = None,
 ) -> None:
     """Fit each estimator to its own spectra and labels, all at once by :func:`fdiv.train_many`.
 
     They may differ in their strengths and their ``random_state``, and in nothing else.
+    ``groups`` are those of each one's rows.
     """
+    groups = groups or [None] * len(estimators)
     prepared = [
-        estimator._prepare(*rows, None, held_out)
-        for estimator, rows, held_out in zip(estimators, data, validation, strict=True)
+        estimator._prepare(*rows, own, held_out)
+        for estimator, rows, own, held_out in zip(estimators, data, groups, validation, strict=True)
     ]
     jobs, (recipe, *others) = zip(*prepared, strict=True)
     if any(other != recipe for other in others):

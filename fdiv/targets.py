@@ -1,4 +1,4 @@
-"""Standardising the targets, which every regressor that needs it does in this one way."""
+"""Targets with missing labels, and the one way in which every regressor standardises them."""
 
 from typing import Any
 
@@ -10,6 +10,14 @@ from sklearn.metrics import r2_score
 def spread(values: np.ndarray) -> np.ndarray:
     """Each column's standard deviation, ignoring NaN; exactly 0 if the column is constant."""
     return np.where(np.nanmax(values, 0) > np.nanmin(values, 0), np.nanstd(values, 0), 0.0)
+
+
+def label_patterns(labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """(rows, targets) indices for each set of targets that are known in the same rows."""
+    alike: dict[bytes, list[int]] = {}
+    for target, known in enumerate(~np.isnan(labels.T)):
+        alike.setdefault(known.tobytes(), []).append(target)
+    return [(np.flatnonzero(~np.isnan(labels[:, t[0]])), np.array(t)) for t in alike.values()]
 
 
 class KnownLabelsScore:

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from fdiv.targets import label_patterns
 from retrieval.calibration.residuals import distances_in_views, robust_residuals
 from retrieval.calibration.standards import Standards
 from retrieval.calibration.strays import stray_excess
 from retrieval.calibration.suspects import Fault, Suspect, suspect_notes
 from retrieval.preprocessing.schemes import find_scheme
-from retrieval.regressors.base import label_patterns, sample_rows
+from retrieval.regressors.base import sample_rows
 from retrieval.regressors.pls import PLS
 from retrieval.support.reasons import Reason
 

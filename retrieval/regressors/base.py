@@ -164,14 +164,6 @@ def sample_rows(labels: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.where(np.isnan(labels), np.inf, turns).min(1).argsort(kind="stable")[:most])
 
 
-def label_patterns(labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """(rows, targets) indices for each set of targets that are known in the same rows."""
-    alike: dict[bytes, list[int]] = {}
-    for target, known in enumerate(~np.isnan(labels.T)):
-        alike.setdefault(known.tobytes(), []).append(target)
-    return [(np.flatnonzero(~np.isnan(labels[:, t[0]])), np.array(t)) for t in alike.values()]
-
-
 def check_counts(estimator: Regressor, *names: str, least: int = 1) -> None:
     """Each setting must be None or a whole number."""
     for name in names:

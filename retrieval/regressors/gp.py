@@ -10,8 +10,9 @@ import scipy.linalg
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
+from fdiv.targets import label_patterns
 from retrieval.preprocessing.steps import Chain
-from retrieval.regressors.base import StandardisingRegressor, label_patterns
+from retrieval.regressors.base import StandardisingRegressor
 from retrieval.regressors.blending import describe_blend
 from retrieval.regressors.evidence import JITTER, Evidence, Hyperparameters
 from retrieval.regressors.rbf import kernel_sum

@@ -9,12 +9,13 @@ import scipy.linalg
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
+from fdiv.ridge import best_ridge
+from fdiv.targets import label_patterns
 from retrieval.preprocessing.steps import Chain
 from retrieval.regressors.base import (
     Data,
     StandardisingRegressor,
     check_counts,
-    label_patterns,
     overall,
     sample_rows,
 )
@@ -168,34 +169,9 @@ def _exact(view: Chain, gammas: Sequence[float], data: Data) -> list[_Fit]:
         for rows, targets in label_patterns(labels):
             kernel, cells = np.exp(-gamma * distances[np.ix_(rows, rows)]), np.ix_(rows, targets)
             ridges = _RIDGES * min(gamma, 1)
-            duals, errors = leave_groups_out(kernel, labels[cells], groups[rows], ridges)
-            best = (errors**2).sum(1).argmin(0), slice(None), np.arange(len(targets))
-            coefficients[cells], residuals[cells] = duals[best].T, errors[best].T
+            coefficients[cells], residuals[cells] = best_ridge(
+                kernel, labels[cells], groups[rows], ridges
+            )
         offset = np.zeros(labels.shape[1])
         fits.append(_Fit(view, gamma, np.arange(len(spectra)), coefficients, offset, residuals))
     return fits
-
-
-def leave_groups_out(
-    kernel: np.ndarray, labels: np.ndarray, groups: np.ndarray, ridges: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients, and each row's residual when its group is left out, without refitting.
-
-    With A = (K + ridge)^-1 the coefficients are c = A y, and a group's residuals are A_gg^-1 c_g.
-    Both results are (ridges, rows, targets).
-    """
-    eigenvalues, vectors = np.linalg.eigh(kernel)
-    inverses = 1 / (eigenvalues.clip(0) + ridges[:, None])
-    duals = vectors @ (inverses[..., None] * (vectors.T @ labels))
-    residuals = np.empty_like(duals)
-    _, member, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    order = np.argsort(member, kind="stable")
-    for size in np.unique(sizes):
-        rows = order[sizes[member[order]] == size].reshape(-1, size)
-        own = vectors[rows]
-        if size == 1:
-            residuals[:, rows] = duals[:, rows] / (inverses @ own[:, 0].T ** 2)[..., None, None]
-        else:
-            blocks = np.array([(own * inverse) @ own.mT for inverse in inverses])
-            residuals[:, rows] = np.linalg.solve(blocks, duals[:, rows])
-    return duals, residuals

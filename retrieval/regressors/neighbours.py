@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from retrieval.regressors.base import StandardisingRegressor, check_counts, label_patterns
+from fdiv.targets import label_patterns
+from retrieval.regressors.base import StandardisingRegressor, check_counts
 
 
 @dataclass(eq=False, repr=False)

@@ -1,5 +1,6 @@
 """fdiv's networks as named models: able to rank transforms and to be stored."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -7,37 +8,73 @@ from sklearn.base import clone
 
 import fdiv
 from fdiv.cnn import Layout
+from fdiv.ridge import LinearPath
 from retrieval.regressors.base import Advance, Regressor
 
-_CNN_MOST_STEPS = 25_000
-_CNN_FEWEST_EPOCHS = 10
-# Adadelta at rate 1 never settles, and averaging its last epochs removes much of that noise.
-_CNN_AVERAGING = 0.1
+PAPER_NETWORK = {
+    "optimizer": "adadelta",
+    "treatment": None,
+    "linear_path": False,
+    "mixing": 0.0,
+    "jitter": 0.0,
+}
+# From this many rows on, the paper's network learns curved relations better by itself. Adadelta at
+# rate 1 never settles, and averaging its last epochs removes much of that noise.
+_LARGE_TABLE, _LARGE_TABLE_STEPS = 1000, 25_000
+_LARGE_TABLE_SETTINGS = {"averaging": 0.1, "validation_fraction": 0.1}
+_FEWEST_EPOCHS = 10
 _MLP_TRIAL_EPOCHS = 10
 _STORED = ("n_features_in_", "weights_", "input_mean_", "target_mean_", "target_scale_")
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class CNN(fdiv.CNNRegressor, Regressor):
-    """:class:`fdiv.CNNRegressor`."""
+    """:class:`fdiv.CNNRegressor`, with the additions that let it beat PLS on small tables."""
 
-    stored = (*_STORED, "layout_", "input_scale_")
-    averages_folds = True
-    costly = False  # since suit() bounds its steps
+    epochs: int | None = None
+    weight: float = 0.0
+    optimizer: str = "adamw"
+    treatment: str | None = "auto"
+    linear_path: bool = True
+    mixing: float = 0.5
+    jitter: float = 0.2
+    validation_fraction: float = 0.0
+
+    stored = (*_STORED, "layout_", "input_scale_", "treatment_")
+    costly = False  # since its steps are bounded
     trial_rows = None
 
+    @property
+    def chooses_transform(self) -> bool:  # type: ignore[override]
+        return self.treatment is not None
+
+    @property
+    def averages_folds(self) -> bool:  # type: ignore[override]
+        """Without the linear path, fits differ by chance more than by their rows."""
+        return not self.linear_path
+
     def suit(self, rows: int) -> Self:
-        affordable = max(_CNN_FEWEST_EPOCHS, _CNN_MOST_STEPS * self.batch_size // rows)
-        return self.set_params(epochs=min(self.epochs, affordable), averaging=_CNN_AVERAGING)
+        if rows < _LARGE_TABLE:
+            return self
+        epochs = max(_FEWEST_EPOCHS, _LARGE_TABLE_STEPS * self.batch_size // rows)
+        return self.set_params(**PAPER_NETWORK, **_LARGE_TABLE_SETTINGS, epochs=epochs)
 
     def brief(self) -> Regressor:
-        return clone(self).set_params(epochs=-(-self.epochs // 5))
+        return clone(self).set_params(epochs=self.epochs and -(-self.epochs // 5))
 
     def fit_reporting(
         self, X: np.ndarray, y: np.ndarray, groups: np.ndarray, advance: Advance
     ) -> Self:
-        return self.fit(X, y, groups, on_epoch=lambda *_: advance(1 / self.epochs))
+        return self.fit(X, y, groups, on_epoch=lambda *_: advance(1 / self._epochs(len(X))))
+
+    def fitted_state(self) -> dict[str, Any]:
+        return super().fitted_state() | {"linear_": self.linear_ and self.linear_._asdict()}
 
     def restore(self, state: dict[str, Any]) -> Self:
+        if "treatment_" not in state:  # The file is older than the additions.
+            self.set_params(**PAPER_NETWORK)
+            state = state | {"treatment_": "raw", "linear_": None}
+        self.linear_ = state["linear_"] and LinearPath(**state["linear_"])
         return super().restore(state | {"layout_": Layout(*state["layout_"])})
 
 

@@ -10,13 +10,12 @@ from joblib import Parallel, cpu_count, delayed
 from sklearn.base import clone
 from sklearn.utils import check_scalar
 
-from fdiv.targets import spread
+from fdiv.targets import label_patterns, spread
 from retrieval.regressors.base import (
     Regressor,
     StandardisingRegressor,
     check_counts,
     check_positive,
-    label_patterns,
 )
 from retrieval.regressors.folds import stopping_rows
 

@@ -1,6 +1,8 @@
 """The report of a study."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -11,8 +13,9 @@ from retrieval.report.figures import BLUE, GREY, ORANGE
 from retrieval.report.importance import importance_section
 from retrieval.report.page import Section, write_page
 from retrieval.report.tables import three_figures
-from retrieval.studies import Study
+from retrieval.studies import PooledStudy, Study
 from retrieval.studies.designs import BASELINE, DIVERGENCE
+from retrieval.studies.pooling import ANY_DIVERGENCE
 from retrieval.studies.results import OVERALL, STANDARDISED
 from retrieval.support.files import PathLike
 
@@ -53,9 +56,13 @@ def verdict(study: Study) -> str:
     if (DIVERGENCE, BASELINE) not in tests.index:
         return best
     change, low, high = tests.loc[(DIVERGENCE, BASELINE), ["difference", "low", "high"]]
+    return f"{best} {_effect(change, low, high)}"
+
+
+def _effect(change: float, low: float, high: float) -> str:
     effect = "it helps" if high < 0 else "it hurts" if low > 0 else "no effect is shown"
     return (
-        f"{best} The divergence changes the CNN's error by {change:+.1%} (95% interval "
+        f"The divergence changes the CNN's error by {change:+.1%} (95% interval "
         f"{low:+.1%} to {high:+.1%}), so {effect}."
     )
 
@@ -83,6 +90,36 @@ def write_study(study: Study, path: PathLike) -> None:
     if alarming:
         lead = f"{len(study.failures)} fits failed. {lead}"
     write_page(path, "Regularisation study", _sections(study), lead, alarming, command="study")
+
+
+def pooled_table(pooled: PooledStudy) -> pd.DataFrame:
+    rows = [
+        (model, against, tables, f"{change:+.1%}", f"{low:+.1%} to {high:+.1%}", f"{p:.3f}")
+        for model, against, tables, change, low, high, p in pooled.tests.to_numpy()
+    ]
+    columns = ["Method", "Against", "Tables", "Change", "95% interval", "p"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def pooled_verdict(pooled: PooledStudy) -> str:
+    tests = pooled.tests.set_index(["model", "against"])
+    if ANY_DIVERGENCE not in tests.index:
+        return f"{len(pooled.studies)} tables were studied."
+    return _effect(*tests.loc[ANY_DIVERGENCE, ["change", "low", "high"]])
+
+
+def write_pooled_study(pooled: PooledStudy, folder: Path) -> None:
+    """The pooled report, and each table's own in its folder."""
+    for name, found in pooled.studies.items():
+        write_study(found, folder / name / "report.html")
+    text = (
+        "Each table gives one ratio of standardised RMSEs, as a geometric mean over its runs. The "
+        "intervals are from t-tests over the tables, and do not allow for testing many methods."
+    )
+    links = [(name, f"{quote(name)}/report.html") for name in pooled.studies]
+    sections = [Section("Changes", [text], pooled_table(pooled)), Section("Tables", links=links)]
+    path, lead = folder / "report.html", pooled_verdict(pooled)
+    write_page(path, "Regularisation study", sections, lead, command="study")
 
 
 def _sections(study: Study) -> Iterator[Section]:

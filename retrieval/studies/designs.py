@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
+from typing import Any
 
+from retrieval.regressors.networks import PAPER_NETWORK
 from retrieval.regressors.settings import checked_settings
 from retrieval.support.errors import InputError
 from retrieval.support.names import find_name, listing
@@ -21,6 +23,7 @@ UNREGULARISED: Candidate = {
     "scale": 2.0,
     "paired": False,
 }
+NETWORKS: Mapping[str, Mapping[str, Any]] = {"paper": PAPER_NETWORK, "improved": {}}
 _MOST_FITS = 100_000
 
 
@@ -33,16 +36,26 @@ class Design:
         epochs: of each fit.
         candidates: by method, the strengths to choose among, such as ``{"l2": 1e-4}``.
         combined: by method, others whose best candidates it uses together.
+        network: "paper" for the paper's, or "improved" for that of the model ``cnn``.
+        label_noise: what is added to training and validation labels, in standard deviations.
+        most_steps: if given, a large table gets only as many epochs as make this many steps.
     """
 
     runs: int
     epochs: int
     candidates: Mapping[str, Sequence[Candidate]]
     combined: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    network: str = "paper"
+    label_noise: float = 0.0
+    most_steps: int | None = None
 
     def __post_init__(self) -> None:
         if self.runs < 2 or self.epochs < 1:
             raise InputError("A study needs at least 2 runs, for its t-tests, and 1 epoch.")
+        if self.network not in NETWORKS:
+            raise InputError(f"The network is one of {listing(NETWORKS)}, not '{self.network}'.")
+        if not 0 <= self.label_noise <= 10:
+            raise InputError("The label noise is 0 to 10 standard deviations.")
         if self.fits > _MOST_FITS:
             raise InputError(f"That is {self.fits:,} fits, and the limit is {_MOST_FITS:,}.")
         if len(set(self.methods)) < len(self.methods) or not all(self.candidates.values()):
@@ -58,7 +71,11 @@ class Design:
     def __str__(self) -> str:
         counts = ", ".join(f"{len(many)} for {name}" for name, many in self.candidates.items())
         combined = "; combinations at each part's best" if self.combined else ""
-        return f"{self.runs} runs of {self.epochs} epochs. Candidates: {counts}{combined}"
+        noise = f", with label noise of {self.label_noise:g}" if self.label_noise else ""
+        return (
+            f"{self.runs} runs of {self.epochs} epochs of the {self.network} network{noise}. "
+            f"Candidates: {counts}{combined}"
+        )
 
     @property
     def methods(self) -> list[str]:
@@ -124,6 +141,19 @@ DESIGNS = {
     ),
     "reduced": Design(10, 100, _FOUR, _AT_THEIR_BEST),
     "quick": Design(3, 20, {name: four[1::2] for name, four in _FOUR.items()}, _AT_THEIR_BEST),
+    # One candidate for each, so that every fit counts toward a test over many tables.
+    "pooled": Design(
+        4,
+        500,
+        {
+            "l1": _each("l1", 1e-4),
+            "l2": _each("l2", 3e-4),
+            "dropout": _each("dropout", 0.05),
+            DIVERGENCE: _divergences([(1.0, -0.1)]),
+        },
+        _AT_THEIR_BEST,
+        most_steps=1000,
+    ),
 }
 
 

@@ -15,7 +15,7 @@ from retrieval.calibration.pipeline import Pipeline
 from retrieval.calibration.standards import Standards
 from retrieval.preprocessing.schemes import Scheme
 from retrieval.regressors import regressor
-from retrieval.studies.designs import Candidate
+from retrieval.studies.designs import NETWORKS, Candidate
 from retrieval.support.checkpoints import Document
 from retrieval.support.running import stop_if_cancelled
 
@@ -35,6 +35,7 @@ class _Prepared(NamedTuple):
 
     training: tuple[np.ndarray, np.ndarray]
     validation: tuple[np.ndarray, np.ndarray]
+    groups: np.ndarray
     pipeline: Callable[[Any], Pipeline]
 
 
@@ -52,6 +53,8 @@ class Fits:
     scheme: Scheme
     epochs: int
     seed: int
+    network: str
+    label_noise: float
 
     def networks(
         self, fits: list[Fit], on_epoch: Callable[..., None] = stop_if_cancelled
@@ -62,12 +65,13 @@ class Fits:
         prepared = [runs[fit.run] for fit in fits]
         # Within a run all methods start from the same weights and see the same batches.
         seeds = [np.random.SeedSequence([self.seed, fit.run]).generate_state(1) for fit in fits]
+        settings = {**NETWORKS[self.network], "epochs": self.epochs}
         models: list[Any] = [
-            regressor("cnn", **fit.strengths, epochs=self.epochs, random_state=int(seed[0]))
+            regressor("cnn", **settings, **fit.strengths, random_state=int(seed[0]))
             for fit, seed in zip(fits, seeds, strict=True)
         ]
         training, validation = [p.training for p in prepared], [p.validation for p in prepared]
-        fdiv.fit_many(models, training, validation, on_epoch=on_epoch)
+        fdiv.fit_many(models, training, validation, [p.groups for p in prepared], on_epoch=on_epoch)
         seconds = (time.perf_counter() - start) / len(fits)
         return [
             self._tested(run.pipeline(model), fit, seconds)
@@ -102,22 +106,33 @@ class Fits:
         return [{"seconds": time.perf_counter() - times[0] + others}] * len(fits)
 
     def _training(self, run: int) -> Standards:
-        return self.standards.subset(self.folds[run] > VALIDATION)
+        return self._noisy(run).subset(self.folds[run] > VALIDATION)
+
+    def _noisy(self, run: int) -> Standards:
+        """With the run's label noise, which for a target that is logged is in the logarithm."""
+        if not self.label_noise:
+            return self.standards
+        conversion = self.standards.conversion(self.scheme)
+        values = conversion(self.standards.labels)
+        size = self.label_noise * np.nanstd(values[self.folds[run] > VALIDATION], 0)
+        noisy = np.random.default_rng([self.seed, run, 1]).normal(values, size)
+        return replace(self.standards, labels=conversion.inverse(noisy))
 
     def _prepared(self, run: int) -> _Prepared:
         training, axis = self._training(run), self.standards.used_axis
-        validation = self.standards.subset(self.folds[run] == VALIDATION)
+        validation = self._noisy(run).subset(self.folds[run] == VALIDATION)
         chain = self.scheme.transforms[0].fit(training.spectra, axis)
         targets = training.conversion(self.scheme)
         return _Prepared(
             (chain(training.spectra, axis), targets(training.labels)),
             (chain(validation.spectra, axis), targets(validation.labels)),
+            training.groups,
             partial(Pipeline, chain, targets, axis=axis),
         )
 
     def _tested(self, pipeline: Pipeline, fit: Fit, seconds: float) -> Document:
         fold, spectra = self.folds[fit.run], self.standards.spectra
-        floor = self._training(fit.run).floor()
+        floor = self.standards.subset(fold > VALIDATION).floor()
         predictions = np.maximum(pipeline(spectra[fold == TEST]), floor)
         document = {"predictions": predictions, "seconds": seconds}
         if fit.explained:

@@ -1,5 +1,6 @@
 """Running a study: its splits, its two stages of fits, and the choice of strengths."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -27,6 +28,7 @@ from retrieval.support.running import Failure, Runner, Task, Work, running
 from retrieval.tables import Source
 
 _Key = tuple[str, int, int]  # method, run, candidate
+_BATCH = 16
 
 
 def study(
@@ -36,6 +38,8 @@ def study(
     design: str | Design = "paper",
     runs: int | None = None,
     epochs: int | None = None,
+    network: str | None = None,
+    label_noise: float | None = None,
     out: PathLike | None = None,
     labels: pd.DataFrame | PathLike | None = None,
     group: str | None = None,
@@ -58,9 +62,8 @@ def study(
     Args:
         table, targets, labels, group, log, instrument, keep, drop, seed, progress: as for
             :func:`retrieval.train`.
-        design: "paper", "reduced", "quick", or your own.
-        runs: in place of the design's.
-        epochs: likewise.
+        design: "paper", "reduced", "quick", "pooled", or your own.
+        runs, epochs, network, label_noise: in place of the :class:`Design`'s.
         out: a folder for the tables and for the finished fits, which are never run again.
         scheme: the preprocessing of all methods; by default the paper's.
         scheduler: the address of a Dask cluster to fit on.
@@ -69,6 +72,7 @@ def study(
         announce: called with a sentence on the expected duration, before the long work.
     """
     changes: dict[str, Any] = {"runs": runs, "epochs": epochs}
+    changes |= {"network": network, "label_noise": label_noise}
     design = replace(find_design(design), **{k: v for k, v in changes.items() if v is not None})
     chosen = find_scheme(scheme := scheme_name(scheme))
     if chosen.chosen:
@@ -86,7 +90,12 @@ def study(
     chosen.check_log(standards.log)
     trusted, suspects = screen_splits(standards, folds != TEST)
     folds[~trusted & (folds != TEST)] = SUSPECT
-    fits = Fits(standards, folds, chosen, design.epochs, seed)
+    if design.most_steps is not None and epochs is None:
+        batches = math.ceil((folds > VALIDATION).sum(1).mean() / _BATCH)
+        design = replace(
+            design, epochs=int(np.clip(design.most_steps // batches, 1, design.epochs))
+        )
+    fits = Fits(standards, folds, chosen, design.epochs, seed, design.network, design.label_noise)
     notes = (*standards.notes, *suspects, f"Design: {design}", f"Scheme: {scheme}")
     threads = joblib.cpu_count() if scheduler is None and on_cpu() else 1
     with running(fits, folder and folder / "cells", scheduler, threads) as runner:
@@ -145,7 +154,7 @@ class _Stages:
         self.fits, self.runner = fits, runner
         self.failures: dict[str, str] = {}
         scheme = fits.scheme.transforms[0].name, fits.scheme.logarithmic
-        self.data = fingerprint(fits.standards.identity(), scheme)
+        self.data = fingerprint(fits.standards.identity(), scheme, fits.label_noise)
         self.at_once = at_once or self._ask(Fits.capacity, [None], 1)[0]["at_once"]
 
     def forecast(self, fits: Mapping[_Key, Fit], later: int) -> str:
@@ -195,7 +204,9 @@ class _Stages:
 
     def _task(self, fit: Fit) -> Task:
         key = partial(fingerprint, self.data, self.fits.folds[fit.run], self.fits.seed, fit)
-        name = f"cnn_{key(self.fits.epochs)}" if fit.strengths else f"pls_{key()}"
+        name = (
+            f"cnn_{key(self.fits.epochs, self.fits.network)}" if fit.strengths else f"pls_{key()}"
+        )
         return Task(f"run{fit.run + 1}_{name}", fit)
 
     def _ask(self, work: Work, arguments: Sequence[Any], together: int) -> list[Document]:

@@ -183,6 +183,11 @@ STUDY = {
     "choices.csv": table_with("model", "strengths", "best_epoch"),
     "report.html": page("study", "Regularisation study"),
 }
+POOLED_STUDY = {
+    "changes.csv": table_with("model", "against", "table", "change"),
+    "tests.csv": table_with("model", "against", "tables", "change"),
+    "report.html": page("study", "Regularisation study"),
+}
 VALIDATION = {
     "scores.csv": table_with("target", "rmsep", "sep", "coverage"),
     "predictions.csv": table_with("unfamiliar", "among_standards"),
@@ -220,3 +225,4 @@ SURVEY = {
     "survey.model": Kind((".model",), lambda path: _model_name(path) == SURVEY_MODEL),
     "report.html": page("survey", "Survey of atmospheres"),
 }
+SUBMISSION = {"submission.hdf5": containing("spectral-retrieval", ".hdf5")}

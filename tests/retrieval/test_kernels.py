@@ -9,9 +9,9 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.preprocessing import scale
 from sklearn.svm import SVR
 
+from fdiv.ridge import leave_groups_out
 from retrieval import regressor, transit
 from retrieval.regressors import rbf
-from retrieval.regressors.kernel import leave_groups_out
 from retrieval.regressors.rbf import LowRank, double_precision, kernel_sum
 
 

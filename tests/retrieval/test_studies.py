@@ -14,7 +14,8 @@ import retrieval
 from retrieval import InputError
 from retrieval.cli import main
 from retrieval.libs.synthetic import synthetic_rocks
-from retrieval.studies import DESIGNS, Design
+from retrieval.report.study import write_pooled_study
+from retrieval.studies import DESIGNS, Design, pooled_study
 from retrieval.studies.fits import Fits
 from retrieval.studies.statistics import paired_test
 from retrieval.support import outputs
@@ -47,9 +48,28 @@ def test_the_papers_design_has_its_grids():
     paper = DESIGNS["paper"]
     assert (paper.runs, paper.epochs) == (15, 500)
     assert list(map(len, paper.candidates.values())) == [6, 6, 7, 12, 20, 20, 20]
-    assert [design.fits for design in DESIGNS.values()] == [1380, 200, 36]
+    assert [design.fits for design in DESIGNS.values()] == [1380, 200, 36, 32]
     with pytest.raises(InputError, match="no strength"):
         Design(2, 1, {"a": [{"epochs": 3}]})
+
+
+def test_a_pooled_study_tests_ratios_over_tables(found, tmp_path):
+    other = synthetic_rocks(40, replicates=2, channels=12, seed=1)
+    tables = {"a": (TABLE, TARGETS), "b": (other, TARGETS)}
+    pooled = pooled_study(tables, design=DESIGN, label_noise=0.5, out=tmp_path)
+    logs = []
+    for one in pooled.studies.values():
+        rmse = one.runs.query("target == '(standardised)'").groupby("model")["rmse"]
+        mean = np.log(rmse.apply(stats.gmean))
+        logs.append((mean["divergence"] - mean["none"] + mean["divergence+l2"] - mean["l2"]) / 2)
+    test = pooled.tests.iloc[0]
+    assert (test["model"], test["tables"]) == ("with divergence", 2)
+    expected = np.expm1(stats.ttest_1samp(logs, 0).confidence_interval())
+    np.testing.assert_allclose(test[["low", "high"]].astype(float), expected)
+    np.testing.assert_array_equal(pooled.studies["a"].labels, TABLE.labels(TARGETS))
+    assert pooled.studies["a"].runs["rmse"].mean() != found.runs["rmse"].mean()
+    write_pooled_study(pooled, tmp_path)
+    assert "The divergence changes" in (tmp_path / "report.html").read_text()
 
 
 def test_splits_keep_replicates_and_rmse_is_a_root_mean_square(found):

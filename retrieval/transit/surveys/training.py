@@ -13,8 +13,8 @@ from jax import Array
 
 import fdiv
 from fdiv.density import AutoregressiveMixture
-from fdiv.estimators import muon, rise_and_fall
 from fdiv.network import arrays_of
+from fdiv.optimizers import muon, rise_and_fall
 from retrieval.support.errors import InputError
 from retrieval.transit.forward.composition import RADIUS
 from retrieval.transit.forward.noise import Noise
@@ -50,6 +50,9 @@ def train(
     """A network for planets like these, with fresh noise in every epoch, and each epoch's loss."""
     fullest = max(problems, key=lambda problem: len(problem.binned))
     wavelengths, learned = fullest.binned.wavelength, learned_of(fullest.likelihood.free)
+    for problem in problems:
+        unseen = features.unseen(problem.binned.wavelength, wavelengths)
+        wavelengths = np.sort(np.append(wavelengths, problem.binned.wavelength[unseen]))
     data = _training_set(problems, wavelengths, simulations, seed, lambda done: advance(0.1 * done))
     keys = jax.random.split(jax.random.key(seed))
     result = fdiv.train(
