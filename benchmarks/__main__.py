@@ -5,6 +5,7 @@ import platform
 import sys
 import tempfile
 from argparse import Namespace
+from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 
@@ -16,11 +17,13 @@ _HEADS = (
     "| Our peak, MB | Peer's, MB"
 )
 _QUICK = ["regulariser, b = 16, in a loop", "model pls, 200 rows", "command --help"]
+_DISTRIBUTIONS = {"nautilus": "nautilus-sampler"}
 # These peers take minutes, so each side runs once, and their answers are compared as well.
 _COMPARISONS = {
-    "whole study": (study, "torch"),
-    "large svm": (support_vectors, "sklearn"),
-    "posterior": (posterior, "dynesty"),
+    "whole study": (study.comparison, "torch"),
+    "large svm": (support_vectors.comparison, "sklearn"),
+    "posterior, nautilus": (partial(posterior.comparison, posterior.nautilus), "nautilus"),
+    "posterior, dynesty": (partial(posterior.comparison, posterior.dynesty), "dynesty"),
 }
 
 
@@ -53,7 +56,7 @@ def main(arguments: Namespace) -> None:
     if missing := sorted(peer for peer in peers if not find_spec(peer)):
         sys.exit(f'These cases need {", ".join(missing)}. pip install ".[bench]" has every peer.')
     named = "jax", "scikit-learn", *sorted(peers - {"sklearn"})
-    libraries = ", ".join(f"{name} {version(name)}" for name in named)
+    libraries = ", ".join(f"{name} {version(_DISTRIBUTIONS.get(name, name))}" for name in named)
     print(f"{device} on {platform.machine()} with {os.cpu_count()} cores; {libraries}")
 
     brief = {"rounds": 1, "compiled_peer": None} if arguments.quick else {}
@@ -63,8 +66,8 @@ def main(arguments: Namespace) -> None:
     if not arguments.gpu:
         print_table(estimators.HEADS, estimators.rows(is_wanted))
         print_table(commands.HEADS, commands.rows(is_wanted))
-    for module, _ in comparisons.values():
-        print(f"\n{module.comparison()}", flush=True)
+    for comparison, _ in comparisons.values():
+        print(f"\n{comparison()}", flush=True)
 
 
 if __name__ == "__main__":

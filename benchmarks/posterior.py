@@ -1,16 +1,24 @@
-"""Our sampler beside dynesty, on one likelihood, each from cold with its compilation."""
+"""Our sampler beside nautilus and dynesty, which are given our compiled likelihood for nothing."""
 
 import os
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
+import joblib
 import numpy as np
 
-# Live points and steps of the random walk: its defaults, then a walk long enough to converge.
-_EFFORTS = ((500, None), (500, 120))
 WASP_39 = {"star_radius": 0.939, "planet_mass": 0.281, "planet_radius": 1.279}
+_NAUTILUS_LIVE, _EFFECTIVE = 1000, 1000
+# With shorter walks, dynesty's medians have not settled.
+_DYNESTY_LIVE, _WALKS = 500, 120
+
+# Equally weighted points of the cube, the log evidence, and the evaluations that they took.
+Result = tuple[np.ndarray, float, int]
 
 
-def observed() -> object:
+def observed() -> Any:
     """The file that RETRIEVAL_WASP39B names, or else a simulated spectrum like NIRSpec PRISM's."""
     from retrieval import transit
 
@@ -24,45 +32,73 @@ def observed() -> object:
     return transit.Observation.from_arrays(bins.centres, bins.widths, depths, 1e-4)
 
 
-def comparison() -> str:
-    import dynesty
-    import jax
+def nautilus(likelihood: Any) -> Result:
+    """Each core evaluates a block of points, and trains its share of the networks."""
+    from nautilus import Sampler
+
+    cores = joblib.cpu_count()
+    with ThreadPoolExecutor(cores) as threads:
+        sampler = Sampler(
+            lambda points: points,
+            lambda points: np.concatenate([*threads.map(likelihood, np.split(points, cores))]),
+            len(likelihood.sampled),
+            n_live=_NAUTILUS_LIVE,
+            n_batch=200 * cores,
+            vectorized=True,
+            pool=(None, cores if cores > 1 else None),
+            seed=0,
+        )
+        sampler.run(n_eff=_EFFECTIVE, discard_exploration=True)
+    points, log_weights, _ = sampler.posterior()
+    weights = np.exp(log_weights) / np.exp(log_weights).sum()
+    return np.random.default_rng(0).choice(points, 10_000, p=weights), sampler.log_z, sampler.n_like
+
+
+def dynesty(likelihood: Any) -> Result:
+    """It asks for one point at a time, in a walk on each core."""
+    from dynesty import NestedSampler
+
+    random, cores = np.random.default_rng(0), joblib.cpu_count()
+    with ThreadPoolExecutor(cores) as threads:
+        sampler = NestedSampler(
+            lambda point: float(likelihood(point[None])[0]),
+            lambda point: point,
+            len(likelihood.sampled),
+            nlive=_DYNESTY_LIVE,
+            walks=_WALKS,
+            rstate=random,
+            pool=threads,
+            queue_size=cores,
+        )
+        sampler.run_nested(print_progress=False)
+    found = sampler.results
+    return found.samples_equal(random), found.logz[-1], found.ncall.sum()
+
+
+def comparison(peer: Callable[[Any], Result]) -> str:
     import pandas as pd
 
     from retrieval import transit
 
-    observation, start = observed(), time.perf_counter()
-    ours = transit.retrieve(observation, **WASP_39, progress=False)
-    our_seconds = time.perf_counter() - start
-    likelihood = ours.problem.likelihood.summed()
-
-    # Waiting for JAX's other thread would take longer than one spectrum does.
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
-    lines = [
-        f"posterior, {len(likelihood.free)} parameters: {our_seconds:.0f} s, "
-        f"{ours.sampler.evaluations:,} evaluations, log evidence {ours.sampler.log_evidence:.2f} ± "
-        f"{ours.sampler.log_evidence_error:.2f}."
-    ]
-    for live, walks in _EFFORTS:
+    observation, seconds = observed(), []
+    for seed in range(2):
         start = time.perf_counter()
-        sampler = dynesty.NestedSampler(
-            lambda point: float(np.asarray(likelihood(point[None]))[0]),
-            lambda point: point,
-            len(likelihood.sampled),
-            nlive=live,
-            walks=walks,
-            rstate=np.random.default_rng(0),
-        )
-        sampler.run_nested(print_progress=False)
-        seconds, found = time.perf_counter() - start, sampler.results
-        cube = likelihood.cubes(found.samples_equal(random := np.random.default_rng(0)), random)
-        theirs = pd.DataFrame(likelihood.evaluate_all(cube).parameters)[list(likelihood.free)]
-        gaps = (ours.samples.median() - theirs.median()).abs() / ours.samples.std()
-        lines.append(
-            f"dynesty {dynesty.__version__}, {live} live points, {walks or 'default'} steps: "
-            f"{seconds:.0f} s "
-            f"({seconds / our_seconds:.1f}x), {found.ncall.sum():,} evaluations, log evidence "
-            f"{found.logz[-1]:.2f} ± {found.logzerr[-1]:.2f}. Medians differ from ours by "
-            f"{gaps.mean():.2f} deviations on average, at most {gaps.max():.2f} ({gaps.idxmax()})."
-        )
-    return "\n".join(lines)
+        ours = transit.retrieve(observation, **WASP_39, seed=seed, progress=False)
+        seconds.append(time.perf_counter() - start)
+    likelihood, start = ours.problem.likelihood, time.perf_counter()
+    points, log_evidence, evaluations = peer(likelihood)
+    peer_seconds = time.perf_counter() - start
+    theirs = likelihood.evaluate(likelihood.cubes(points, np.random.default_rng(0))).parameters
+    own, other = (
+        pd.DataFrame(one)[list(likelihood.free)] for one in (ours.found.parameters, theirs)
+    )
+    gaps = (own.median() - other.median()).abs() / own.std()
+    return (
+        f"Ours, {len(likelihood.free)} parameters: {seconds[0]:.0f} s cold and {seconds[1]:.0f} s "
+        f"warm, {ours.sampler.evaluations:,} evaluations, log evidence "
+        f"{ours.sampler.log_evidence:.2f}.\n"
+        f"{peer.__name__}: {peer_seconds:.0f} s ({peer_seconds / seconds[0]:.1f}x cold, "
+        f"{peer_seconds / seconds[1]:.1f}x warm), {evaluations:,} evaluations, log evidence "
+        f"{log_evidence:.2f}. Medians differ by {gaps.mean():.2f} deviations on average, and at "
+        f"most by {gaps.max():.2f} ({gaps.idxmax()})."
+    )

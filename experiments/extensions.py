@@ -3,7 +3,8 @@
 python experiments/extensions.py guillot --out DIR [--count 50]
 python experiments/extensions.py preferences --out DIR [--count 20] [--strong 3]
 
-Both use made-up planets on Ariel's bins, with errors of a 40th of the amplitude.
+Both use made-up planets on Ariel's bins. The errors are a 40th of the amplitude in the first, and by
+default a 200th in the second.
 """
 
 from functools import cache
@@ -23,14 +24,14 @@ from retrieval.transit.retrieving.solving import PARTICLES
 
 # Each extension's parameters when its effect is strong.
 STRONG = {
-    "guillot": {"log_kappa": -0.5, "log_gamma": 0.8},
-    "madhusudhan-seager": {"alpha_1": 2.0, "alpha_2": 0.3, "log_pressure_1": -2.0}
-    | {"log_pressure_2": -2.0, "log_pressure_3": 1.0},
-    "equilibrium": {"log_metallicity": 1.0, "c_to_o": 0.55},
-    "patchy-clouds": {"log_cloud_pressure": -6.0, "cloud_cover": 0.5, "log_haze": 1.0},
+    "guillot": {"log_kappa": -0.5, "log_gamma": 1.0},
+    "madhusudhan-seager": {"alpha_1": 2.0, "alpha_2": 0.3, "log_pressure_1": -3.5}
+    | {"log_pressure_2": -3.5, "log_pressure_3": 1.0},
+    "equilibrium": {"log_metallicity": 0.0, "c_to_o": 0.55},
+    "patchy-clouds": {"log_cloud_pressure": -4.5, "cloud_cover": 0.6, "log_haze": 3.0},
     "cloud-band": {"log_band": -22.5, "band_centre": 5.0, "band_width": 0.2},
     "spots": {"spot_cover": 0.15, "spot_cooling": 0.2},
-    "limbs": {"evening_warming": 600.0, "evening_clearing": 5.0, "log_cloud_pressure": -2.5},
+    "limbs": {"evening_warming": 900.0, "evening_clearing": 5.5, "log_cloud_pressure": -2.0},
     "h-minus": {"log_H_minus": -7.5},
 }
 Folder, Jobs = Annotated[Path, typer.Option()], Annotated[int, typer.Option(help="Processes.")]
@@ -45,13 +46,13 @@ def model_with(effect: str) -> transit.ForwardModel:
 
 
 def fitted(
-    number: int, effect: str, values: dict[str, float], particles: int
+    number: int, effect: str, values: dict[str, float], particles: int, ratio: float = 40
 ) -> tuple[dict[str, float], transit.Posterior]:
     """A planet that has this effect, or none, and its default retrieval."""
     random, model = np.random.default_rng(number), model_with(effect)
     truth = planet_of(model_with(""), number, random) | values
     depths = model({name: value for name, value in truth.items() if name in model.declared})
-    error = np.ptp(depths) / 40
+    error = np.ptp(depths) / ratio
     noisy = random.normal(depths, error)
     observation = transit.Observation.from_arrays(ARIEL.centres, ARIEL.widths, noisy, error)
     system = {name: truth[name] for name in ("star_radius", "planet_mass", "planet_radius")}
@@ -68,9 +69,9 @@ def guillot_trial(number: int, particles: int) -> dict[str, Any]:
     }
 
 
-def preference_trial(number: int, effect: str, particles: int) -> dict[str, Any]:
+def preference_trial(number: int, effect: str, particles: int, ratio: float) -> dict[str, Any]:
     """Log Bayes factors: of the effect that the planet has, or of every one if it has none."""
-    _, plain = fitted(number, effect, STRONG.get(effect, {}), particles)
+    _, plain = fitted(number, effect, STRONG.get(effect, {}), particles, ratio)
     plain.options["particles"] = particles
     table = transit.compare_models(plain, effect or list(STRONG), progress=False).table
     return table.set_index("model")["log_bayes_factor"].drop("plain").to_dict()
@@ -91,13 +92,14 @@ def preferences(
     out: Folder,
     count: Annotated[int, typer.Option(help="Planets that have no extension.")] = 20,
     strong: Annotated[int, typer.Option(help="Planets that have each.")] = 3,
+    ratio: Annotated[float, typer.Option(help="Of the amplitude to the errors.")] = 200,
     particles: int = PARTICLES,
     jobs: Jobs = 1,
 ) -> None:
     """How often each extension has a log Bayes factor of 3 or more."""
     groups = {
-        "strong": [(2 * n, effect, particles) for effect in STRONG for n in range(strong)],
-        "absent": [(100 + n, "", particles) for n in range(count)],
+        "strong": [(2 * n, effect, particles, ratio) for effect in STRONG for n in range(strong)],
+        "absent": [(100 + n, "", particles, ratio) for n in range(count)],
     }
     for name, cases in groups.items():
         factors = pd.DataFrame(run_trials(preference_trial, cases, out, jobs), columns=[*STRONG])

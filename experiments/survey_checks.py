@@ -16,7 +16,7 @@ import pandas as pd
 import typer
 from scipy.stats import ks_2samp
 
-from retrieval.support.checkpoints import fingerprint, remembered
+from retrieval.support.checkpoints import fingerprint, recalled, remembered
 from retrieval.support.running import Failure
 from retrieval.transit.retrieving.problem import Problem
 from retrieval.transit.retrieving.setup import Setup
@@ -24,7 +24,7 @@ from retrieval.transit.retrieving.solving import PARTICLES, solve
 from retrieval.transit.surveys import SurveyModel, read_catalogue
 from retrieval.transit.surveys.calibration import coverage, simulated, with_depths
 from retrieval.transit.surveys.fitting import Checker
-from retrieval.transit.surveys.surveying import problems_of
+from retrieval.transit.surveys.problems import Planet, problems_of
 
 SEED = 2
 FOREIGNERS = 20
@@ -33,10 +33,10 @@ FOREIGNERS = 20
 def retrieved(problem: Problem) -> dict[str, Any]:
     start = time.perf_counter()
     found = solve(problem, PARTICLES, SEED)
-    return {"samples": found.samples.to_numpy(), "seconds": time.perf_counter() - start}
+    return {"samples": found.all_samples.to_numpy(), "seconds": time.perf_counter() - start}
 
 
-def with_foreign_band(problem: Problem) -> Problem:
+def with_foreign_band(problem: Problem) -> Planet:
     """A band at 2.2 µm, twice as tall as the spectrum's range and 20 times its median error."""
     data = problem.binned
     height = max(2 * np.ptp(data.depth), 20 * np.median(data.error))
@@ -44,7 +44,7 @@ def with_foreign_band(problem: Problem) -> Problem:
     return with_depths(problem, 1e6 * (data.depth + band))
 
 
-def beside_retrieve(planets: list[Problem], checker: Checker, compared: int, out: Path) -> list:
+def beside_retrieve(planets: list[Planet], checker: Checker, compared: int, out: Path) -> list:
     """Check all planets, and retrieve some that are evenly spaced among them."""
     start = time.perf_counter()
     fits = checker.run(planets, out, "Checking", True)
@@ -56,9 +56,10 @@ def beside_retrieve(planets: list[Problem], checker: Checker, compared: int, out
 
     scores, times = [], []
     for row in np.arange(compared) * len(planets) // compared:
-        path = out / f"retrieved_{fingerprint(planets[row].binned.depth)}.zip"
-        reference = remembered(path, partial(retrieved, planets[row]))
-        scores.append(1000 * (1 - ks_2samp(fits[row]["samples"], reference["samples"])[0].mean()))
+        path = out / f"retrieved_{fingerprint(planets[row].observation.depth)}.zip"
+        reference = remembered(path, partial(retrieved, checker.problems.of(planets[row])))
+        ours = recalled(fits[row]["samples"])["samples"]
+        scores.append(1000 * (1 - ks_2samp(ours, reference["samples"])[0].mean()))
         times.append(reference["seconds"])
     print(f"Score against retrieve: {np.mean(scores):.0f}, and {min(scores):.0f} for the worst.")
     warm, error = np.mean(times), np.std(times, ddof=1) / compared**0.5
@@ -73,18 +74,19 @@ def main(
     count: Annotated[int, typer.Option(help="Planets to simulate from the priors.")] = 1000,
     compared: Annotated[int, typer.Option(help="Of those, to retrieve as well.")] = 30,
     own: Annotated[int, typer.Option(help="Of the source's planets, to retrieve as well.")] = 10,
+    every: Annotated[int, typer.Option(help="Check only one in this many of them.")] = 1,
     opacity: Path | None = None,
 ) -> None:
     fitted, catalogue = SurveyModel.load(model), read_catalogue(source)
     setup = Setup.build(
         catalogue.bins, fitted.options.get("gases"), opacity, fitted.options.get("top")
     )
-    real = list(problems_of(catalogue, setup, fitted.options.get("priors"))[0].values())
-    checker = Checker(fitted.proposal, PARTICLES, SEED)
+    problems, real, _ = problems_of(catalogue, setup, fitted.options.get("priors"))
+    checker = Checker(fitted.proposal, problems, PARTICLES, SEED)
     retrieved(real[-1])  # compiles
 
     print(f"The planets of {source}:")
-    beside_retrieve(real, checker, own, out)
+    beside_retrieve(list(problems.planets.values())[::every], checker, own, out)
     if not count:
         return
     print("Planets simulated from the priors, with those systems and errors:")
@@ -95,7 +97,8 @@ def main(
 
     pairs = zip(planets, fits, strict=True)
     sound = [planet for planet, fit in pairs if not isinstance(fit, Failure) and fit["trusted"]]
-    foreign = checker.run(list(map(with_foreign_band, sound[:FOREIGNERS])), out, "Foreign", True)
+    changed = [with_foreign_band(problems.of(planet)) for planet in sound[:FOREIGNERS]]
+    foreign = checker.run(changed, out, "Foreign", True)
     trusted = sum(not isinstance(fit, Failure) and fit["trusted"] for fit in foreign)
     print(f"Given a band that the model lacks, {trusted} of {len(foreign)} trusted ones stay so.")
 

@@ -103,7 +103,8 @@ def test_the_forward_model_and_the_likelihood_lower(monkeypatch):
     setup = Setup.build(bins, "H2O", components="equilibrium,spots")
     likelihood = Problem.build(observation, setup, **system).likelihood.summed()
     cubes = np.full((7, len(likelihood.free)), 0.5, "f4")
-    programs = lowered(jax.jit(lambda cubes: tuple(likelihood._evaluate_many(cubes))), cubes)
+    monkeypatch.setattr("retrieval.transit.retrieving.likelihood._compiled", jax.jit)
+    programs = lowered(jax.jit(lambda cubes: tuple(likelihood._block(cubes))), cubes)
     assert all("tensor<7x10xf32>" in text for text in programs)
 
 

@@ -10,9 +10,7 @@ from retrieval.support.names import find_name, listing
 
 
 def survey(
-    source: Annotated[
-        Path, Argument(help="An Ariel challenge folder, or a table of planets on common bins.")
-    ],
+    source: Annotated[Path, Argument(help="An Ariel challenge folder, or a table of planets.")],
     out: options.Resumed,
     model: Annotated[
         Path | None, Option(metavar="FILE", help="An earlier survey's network, to skip training.")
@@ -26,8 +24,8 @@ def survey(
     opacity: options.Opacity = None,
     opacity_error: options.OpacityError = 1.0,
     top_pressure: options.TopPressure = None,
-    simulations: Annotated[int, Option(help="Atmospheres to train on.")] = 2**20,
-    epochs: Annotated[int, Option(min=1, help="Passes over them.")] = 12,
+    simulations: Annotated[int, Option(help="Atmospheres to train on.")] = 2**19,
+    epochs: Annotated[int, Option(min=1, help="Passes over them.")] = 8,
     checks: Annotated[
         int, Option(min=0, max=10**4, help="Simulated planets for calibration.")
     ] = 100,
@@ -36,6 +34,11 @@ def survey(
     ] = None,
     particles: options.Particles = 1000,
     seed: options.SampleSeed = 0,
+    scheduler: options.Scheduler = None,
+    submission: Annotated[
+        int | None,
+        Option(metavar="YEAR", min=2022, max=2023, help="Write the Ariel challenge's submission."),
+    ] = None,
 ) -> None:
     """Find checked posteriors for many planets, by training one network for them all."""
     from retrieval.report import survey as report
@@ -48,6 +51,8 @@ def survey(
     written = dict(outputs.SURVEY)
     if model is not None:
         del written[surveys.results.MODEL_FILE]
+    if submission is not None:
+        written |= outputs.SUBMISSION
     outputs.check_folder(out, written, source, model)
     catalogue = surveys.read_catalogue(source)
     names = list(catalogue.planets["planet"])
@@ -71,9 +76,12 @@ def survey(
         checks=checks,
         particles=particles,
         seed=seed,
+        scheduler=scheduler,
         announce=echo,
     )
     report.write_survey(found, out / "report.html")
+    if submission is not None:
+        surveys.write_submission(found, out / next(iter(outputs.SUBMISSION)), submission)
     echo(report.verdict(found))
     print_table(report.methods_table(found))
     for name, reason in list(found.skipped.items())[:10]:

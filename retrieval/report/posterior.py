@@ -22,7 +22,7 @@ from retrieval.report.interpretation import (
 )
 from retrieval.report.page import Section, write_page
 from retrieval.report.transit_figures import corner_figure, fit_figure
-from retrieval.sampling.sampler import RUNS
+from retrieval.sampling.samples import RUNS
 from retrieval.support.files import PathLike, replacing
 from retrieval.support.outputs import RETRIEVAL
 from retrieval.tables import write_csv
@@ -136,7 +136,7 @@ def _sections(
 
 
 def _netcdf(samples: pd.DataFrame) -> bytes:
-    """In ArviZ's layout. The sampler's runs, whose samples follow each other, are its chains."""
+    """In ArviZ's layout. Equal parts of the samples, which follow each other, are its chains."""
     draws = len(samples) // RUNS
     with h5netcdf.File(content := io.BytesIO(), "w") as file:
         group = file.create_group("posterior")

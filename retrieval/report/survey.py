@@ -92,16 +92,8 @@ def _sections(survey: Survey) -> Iterator[Section]:
         "tempered, and if none is possible the full sampler starts afresh."
     )
     yield Section("How the answers were checked", [text], methods_table(survey))
-    shared = next(iter(survey.problems.values())).priors
-    priors = [
-        (
-            name,
-            str(prior)
-            if len({str(p.priors[name]) for p in survey.problems.values()}) == 1
-            else "each planet's own",
-        )
-        for name, prior in shared.items()
-    ]
+    names = next(iter(survey.problems.values())).priors
+    priors = [(name, survey.shared_priors.get(name, "each planet's own")) for name in names]
     yield Section(
         "What was assumed", survey.notes, pd.DataFrame(priors, columns=["Parameter", "Prior"])
     )

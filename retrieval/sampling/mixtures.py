@@ -14,8 +14,13 @@ from sklearn.mixture import GaussianMixture
 
 from retrieval.sampling.warps import Warp
 
-MOST_COMPONENTS = 12
+_MOST_COMPONENTS = 12
 _TWIN_WEIGHT, _WIDE_WEIGHT, _WIDENING = 0.4, 0.1, 1.8
+
+
+def components_for(points: float, dimensions: int) -> int:
+    """As many as this many independent points support."""
+    return int(np.clip(points // (6 * dimensions), 3, _MOST_COMPONENTS))
 
 
 class Mixture(NamedTuple):
@@ -41,7 +46,7 @@ class Mixture(NamedTuple):
     def of(
         cls, warp: Warp, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray
     ) -> Self:
-        filled = np.arange(2 * MOST_COMPONENTS + 1).clip(max=len(weights) - 1)
+        filled = np.arange(2 * _MOST_COMPONENTS + 1).clip(max=len(weights) - 1)
         log_weights = np.full(len(filled), -np.inf)
         log_weights[: len(weights)] = np.log(weights / weights.sum())
         roots = np.linalg.cholesky(covariances)[filled]
@@ -94,3 +99,6 @@ class Mixture(NamedTuple):
         mean = self.means[component]
         jump = (self.roots[component] * noise[:, None, 1:]).sum(2)
         return self.warp.back(mean + jnp.sqrt(1 - reach**2) * (warped - mean) + reach * jump)
+
+
+log_density = jax.jit(Mixture.log_density)

@@ -6,22 +6,29 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.special
 from blackjax.mcmc import proposal
 from blackjax.smc import base, ess, resampling, solver
 from jax import Array
 from jax.scipy.special import ndtr
 
 from fdiv.compiling import tuned_jit
-from retrieval.sampling.mixtures import Mixture
+from retrieval.sampling.mixtures import Mixture, log_density
 
-LogLikelihood = Callable[[Array], Array]
+LogLikelihood = Callable[[Any], Any]
+MOST_STAGES = 300
 _TARGET_ESS = 0.75
 _MOST_STEPS = 10
 # Steps go on until a particle's correlation with where it was falls to about this.
 _AUTOCORRELATION = 0.5
 _ACCEPTANCE = 0.3
-_LOG_ZERO = -1e30
+LOG_ZERO = -1e30
 _resample = jax.jit(resampling.systematic, static_argnums=2)
+
+
+def population_size(particles: int) -> int:
+    """For each of two runs that share these particles, in whole blocks of a likelihood's points."""
+    return 200 * -(-particles // 500)
 
 
 class _Particles(NamedTuple):
@@ -33,8 +40,8 @@ class _Particles(NamedTuple):
 class Population:
     """Draws from ``start``, in probit space, with steps that are tuned as they go.
 
-    The likelihood is called between the compiled parts of a step, not within them. So it is
-    compiled once for all its uses, and can be while the rest is.
+    The likelihood is called between the compiled parts of a step, not within them, so that it is
+    compiled once for all its uses.
 
     Attributes:
         increase: the next step in the tempering power, for which the particles are now weighted.
@@ -48,7 +55,7 @@ class Population:
     ) -> None:
         self.log_likelihood, self.start = log_likelihood, start
         self.random, self.evaluations = np.random.default_rng(seed), 0
-        never, weights = np.full(count, _LOG_ZERO, "f4"), np.full(count, 1 / count, "f4")
+        never, weights = np.full(count, LOG_ZERO, "f4"), np.full(count, 1 / count, "f4")
         nowhere: Any = np.zeros((count, start.means.shape[1]), "f4"), never, never
         self.state = jax.device_put(base.SMCState(_Particles(*nowhere), weights, {}))
         # One step of infinite size is a fresh draw.
@@ -66,7 +73,20 @@ class Population:
 
     @property
     def possible_fraction(self) -> float:
-        return float((np.asarray(self.state.particles.log_ratio) > _LOG_ZERO).mean())
+        return float((np.asarray(self.state.particles.log_ratio) > LOG_ZERO).mean())
+
+    def place(self, positions: np.ndarray) -> None:
+        """Put the particles at these positions, with equal weights."""
+        positions = positions.astype(np.float32)
+        log_start = np.asarray(log_density(self.start, positions))
+        log_posterior = (
+            self.log_likelihood(scipy.special.ndtr(positions)) - (positions**2).sum(1) / 2
+        )
+        log_ratio = np.fmax(log_posterior - log_start, LOG_ZERO).astype(np.float32)
+        particles = jax.device_put(_Particles(positions, log_start, log_ratio))
+        self.state = self.state._replace(particles=particles)
+        self.evaluations += len(positions)
+        self.keep(np.ones(len(positions)))
 
     def keep(self, alive: np.ndarray) -> None:
         self.state = self.state._replace(weights=jnp.asarray((alive / alive.sum()).astype("f4")))
@@ -135,7 +155,7 @@ def _decide(
     power: Array,
     floor: Array,
 ) -> tuple[_Particles, Array]:
-    ratio = jnp.fmax(new.log_ratio + log_likelihood, _LOG_ZERO).astype(odds.dtype)
+    ratio = jnp.fmax(new.log_ratio + log_likelihood, LOG_ZERO).astype(odds.dtype)
     odds = jnp.where(ratio > floor, odds + power * (ratio - old.log_ratio), -jnp.inf)
     chosen, (took, *_) = jax.vmap(proposal.static_binomial_sampling)(
         keys, odds, old, new._replace(log_ratio=ratio)
@@ -146,7 +166,7 @@ def _decide(
 @jax.jit
 def _weigh(log_ratio: Array, power: Array) -> tuple[Array, Array]:
     """The increase that keeps enough of the possible particles effective, and the log weights."""
-    target = jnp.log(_TARGET_ESS * (log_ratio > _LOG_ZERO).sum())
+    target = jnp.log(_TARGET_ESS * (log_ratio > LOG_ZERO).sum())
     relative = log_ratio - log_ratio.max()
 
     # It is solved in the logarithm, since the first increases can be as small as 1e-10.

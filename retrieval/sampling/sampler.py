@@ -1,72 +1,44 @@
-"""Sequential Monte Carlo for a prior that is uniform on the unit cube.
+"""The posterior and the evidence, for a prior that is uniform on the unit cube.
 
-Particles live in probit space, where that prior is a standard normal. Two nested runs explore it,
-since tempering from the prior can pass over a narrow mode. A Gaussian mixture is fitted to what
-they find, and four runs temper from it to the posterior. That is repeated until the runs, taken
-together, are worth as many independent samples as one has particles.
+Points live in probit space, where that prior is a standard normal. Nested sampling explores it.
+Then each round fits Gaussian mixtures to what is known, and weighs fresh draws from them. At first,
+while few draws count, tempering finds the points for the next fit. Later the draws are those
+points, and Markov chains explore around any that weigh too much. In the end the draws are the
+samples. If too few ever count, tempered runs are.
 """
 
 from collections.abc import Callable
 from functools import partial
-from statistics import fmean
-from typing import NamedTuple
 
-import jax
 import numpy as np
 import scipy.special
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
-from retrieval.sampling.mixtures import MOST_COMPONENTS, Mixture
-from retrieval.sampling.populations import LogLikelihood, Population
-from retrieval.support.errors import InputError
+from retrieval.sampling.importance import Draws
+from retrieval.sampling.mixtures import Mixture, components_for
+from retrieval.sampling.nested import explore
+from retrieval.sampling.populations import LogLikelihood, population_size
+from retrieval.sampling.samples import RUNS, Samples
+from retrieval.sampling.tempering import Run, pooled, spread, temper
 
-RUNS = 4
-_EXPLORING_RUNS = 2
-_KEPT_SWEEPS = 3
-_MOST_ROUNDS = 8
+# Each round fits this many mixtures, and draws from the average of the latest few.
+_MIXTURES, _AVERAGED_MIXTURES = 2, 6
+_MOST_ROUNDS, _LAST_TEMPERING_ROUNDS = 24, 6
+_SAMPLES_PER_PARTICLE = 3 * RUNS
+# Fewer effective samples than this could miss a tail that holds a tenth of the posterior.
+_LEAST_WANTED = 400
+# A round has this many draws for each new mixture. That doubles once tempering is over.
+_FEWEST_DRAWS, _MOST_DRAWS = 2000, 8000
+_FITTED_POINTS, _REMEMBERED_ROUNDS, _REMEMBERED_CHAINS = 3000, 3, 12
+# Draws are broadened until they are worth this many for each dimension, and are then fitted.
+_FITTED_WORTH = 60
+# The points of a tempered run are worth about this fraction of their number.
+_WORTH_OF_RUNS = 1 / 8
 # A round has settled once no mean moves by more than this many standard deviations.
-_MOST_DRIFT = 0.4
-# A quarter of the particles survive each nested stage, or up to half to make this many: fewer
-# lose a narrow mode to a broad one.
-_SURVIVORS = 250
-_EXPLORING_COMPONENTS = 4
-_MOST_STAGES = 300
-
-
-class EmptyPriorError(InputError):
-    """The likelihood is zero over nearly all of the prior."""
-
-
-class Samples(NamedTuple):
-    """Equally weighted points of the posterior, with the evidence and how far to trust both.
-
-    Attributes:
-        cube: (samples, dimensions).
-        log_evidence: natural.
-        log_evidence_error: the standard error, from the runs' spread.
-        r_hat: the worst dimension's deviation over all runs against that within one.
-        effective_size: how many independent samples these are worth, in the worst dimension.
-        evaluations: of the likelihood.
-    """
-
-    cube: np.ndarray
-    log_evidence: float
-    log_evidence_error: float
-    r_hat: float
-    effective_size: float
-    evaluations: int
-
-    @property
-    def converged(self) -> bool:
-        return self.r_hat < 1.05 and self.effective_size >= 200 and self.log_evidence_error < 0.5
-
-
-class _Run(NamedTuple):
-    positions: np.ndarray
-    log_evidence: float
-    autocorrelation: float
-    evaluations: int
+_MOST_DRIFT = 0.25
+# Each round is shown as this fraction of the work that is left.
+_PROGRESS = 0.2
 
 
 def sample(
@@ -79,33 +51,15 @@ def sample(
     """Sample the posterior, and find its evidence.
 
     Args:
-        log_likelihood: from (particles, dimensions) to numbers or -infinity. It should be jitted.
+        log_likelihood: from (particles, dimensions) to numbers or -infinity.
         dimensions: of the cube.
-        particles: in each run.
+        particles: shared between the runs. The samples are worth as many independent ones.
         seed: the same one gives the same samples.
         advance: called with fractions of the work that add up to 1.
     """
     cube, evaluations = explore(log_likelihood, dimensions, particles, seed)
     found = refine(log_likelihood, cube, particles, particles, seed, advance)
     return found._replace(evaluations=found.evaluations + evaluations)
-
-
-def explore(
-    log_likelihood: LogLikelihood, dimensions: int, particles: int, seed: int
-) -> tuple[np.ndarray, int]:
-    """Points of the cube that are roughly the posterior, and the evaluations that they took."""
-    draw = partial(Population, start=Mixture.standard(dimensions), count=particles, seed=[0])
-    with threadpool_limits(1), Parallel(-1, require="sharedmem") as parallel:
-        # The likelihood compiles on one core, and the sampler, with a stand-in, on another.
-        middle = jax.device_put(np.full((particles, dimensions), 0.5, np.float32))
-        level = jax.device_put(np.zeros(particles, np.float32))
-        parallel([delayed(log_likelihood)(middle), delayed(draw)(lambda _: level)])
-        if draw(log_likelihood).possible_fraction < 0.02:
-            raise EmptyPriorError("Almost no point within the priors is possible.")
-        nested = delayed(partial(_nested, log_likelihood, dimensions, particles))
-        runs = parallel(nested([seed, 0, number]) for number in range(_EXPLORING_RUNS))
-    cube = scipy.special.ndtr(np.concatenate([run.positions for run in runs]), dtype=float)
-    return cube, sum(run.evaluations for run in runs)
 
 
 def refine(
@@ -117,99 +71,123 @@ def refine(
     advance: Callable[[float], None] = lambda fraction: None,
 ) -> Samples:
     """:func:`sample`, from points that are roughly the posterior, to ``wanted`` effective ones."""
-    positions = scipy.special.ndtri(cube.clip(1e-9, 1 - 1e-9), dtype=float)
-    evaluations, left, dimensions = 0, 1.0, cube.shape[1]
+    wanted, count, left = max(wanted, _LEAST_WANTED), _SAMPLES_PER_PARTICLE * particles, 1.0
     with threadpool_limits(1), Parallel(-1, require="sharedmem") as parallel:
-        tempered: list[_Run] = []
-        for attempt in range(1, _MOST_ROUNDS + 1):
-            advance(left := left / 2)
-            components = int(np.clip(len(positions) // (40 * dimensions), 2, MOST_COMPONENTS))
-            start = Mixture.fit(positions, components, seed)
-            temper = delayed(partial(_temper, log_likelihood, start, particles))
-            runs = parallel(temper([seed, attempt, number]) for number in range(RUNS))
-            evaluations += sum(run.evaluations for run in runs)
-            tempered += runs
-            # Earlier rounds count too, as far back as they agree with the latest.
-            pools = [_pool(tempered[n:], evaluations) for n in range(0, len(tempered), RUNS)]
-            found = max(pools, key=lambda pool: (pool.converged, pool.effective_size))
-            latest = np.concatenate([run.positions for run in runs])
-            # Runs from one poor mixture agree with each other, but still drift away from it.
-            drift = np.abs(latest.mean(0) - positions.mean(0)) / latest.std(0)
-            enough = found.effective_size > wanted and found.log_evidence_error < max(
-                0.1, 100 / wanted
-            )
-            if enough and drift.max() < _MOST_DRIFT:
+        search = _Search(log_likelihood, _probits(cube), population_size(particles), seed, parallel)
+        is_tempering = True
+        for _ in range(_MOST_ROUNDS):
+            advance(_PROGRESS * left)
+            left *= 1 - _PROGRESS
+            pool = search.draw()
+            found = pool.samples(count, search.random)
+            if _has_settled(found, search.positions, wanted):
                 break
-            positions = np.concatenate([positions[-RUNS * particles :], latest])
+            best = max(pool.effective_size, search.rounds[-1].effective_size)
+            if is_tempering := is_tempering and best < cube.shape[1]:
+                search.temper()
+            else:
+                search.learn_from_draws()
+        for _ in range(_LAST_TEMPERING_ROUNDS):
+            if not found.converged:
+                search.fit()
+                search.temper()
+                found = max([found, *search.tempered_pools(count)], key=_merit)
     advance(left)
-    return found
+    return found._replace(evaluations=search.evaluations)
 
 
-def _pool(runs: list[_Run], evaluations: int) -> Samples:
-    by_run = np.array([run.positions for run in runs])
-    positions = by_run.reshape(-1, by_run.shape[2])
-    evidences, autocorrelation = (
-        [run.log_evidence for run in runs],
-        max(0, *(run.autocorrelation for run in runs)),
-    )
-    # JAX would compile this statistic of Gelman and Rubin anew for each number of runs.
-    r_hat = float(np.sqrt(1 + (by_run.mean(1).var(0, ddof=1) / by_run.var(1).mean(0)).max()))
-    # This follows from the autocorrelation, unless the runs' means differ by more.
-    size = min(
-        len(positions) * (1 - autocorrelation) / (1 + autocorrelation),
-        len(runs) / max(r_hat**2 - 1, 1e-9),
-    )
-    thinned = np.linspace(0, len(positions) - 1, RUNS * by_run.shape[1]).astype(int)
-    return Samples(
-        scipy.special.ndtr(positions[thinned]),
-        float(scipy.special.logsumexp(evidences) - np.log(len(runs))),
-        float(np.std(evidences, ddof=1) / np.sqrt(len(runs))),
-        r_hat,
-        float(size),
-        evaluations,
-    )
+class _Search:
+    """What the rounds have found so far.
+
+    Attributes:
+        positions: what the next mixtures are fitted to.
+        worth: how many independent points those are worth.
+    """
+
+    def __init__(
+        self,
+        log_likelihood: LogLikelihood,
+        positions: np.ndarray,
+        size: int,
+        seed: int,
+        parallel: Parallel,
+    ) -> None:
+        self.log_likelihood, self.size, self.parallel = log_likelihood, size, parallel
+        self.positions, self.worth = positions, len(positions) / 4
+        self.random = np.random.default_rng([seed, 1])
+        self.draws, self.evaluations = _FEWEST_DRAWS, 0
+        self.mixtures: list[Mixture] = []
+        self.rounds: list[Draws] = []
+        self.runs: list[Run] = []
+        self.chains: list[np.ndarray] = []
+
+    def fit(self) -> None:
+        components = components_for(self.worth, self.positions.shape[1])
+        fit = delayed(partial(Mixture.fit, self.positions, components))
+        fitted = self.parallel(map(fit, self._seeds(_MIXTURES)))
+        self.mixtures = [*self.mixtures, *fitted][-_AVERAGED_MIXTURES:]
+
+    def draw(self) -> Draws:
+        """A new round, with as many of the earlier ones as add to its worth."""
+        self.fit()
+        draw = delayed(partial(Draws.of, self.log_likelihood, self.mixtures, self.size))
+        sets = _MIXTURES * -(-self.draws // (self.size * len(self.mixtures)))
+        self.rounds.append(Draws.joined(self.parallel(map(draw, self._seeds(sets)))))
+        self.evaluations += len(self.rounds[-1].positions)
+        # The last two always count, so that a heavy weight goes only once two fits have seen it.
+        firsts = range(max(len(self.rounds) - 1, 1))
+        pools = (Draws.joined(self.rounds[first:]) for first in firsts)
+        return max(pools, key=lambda pool: pool.effective_size)
+
+    def temper(self) -> None:
+        runs = self.parallel(
+            delayed(temper)(self.log_likelihood, mixture, self.size, self._seeds(1))
+            for mixture in self.mixtures[-_MIXTURES:]
+        )
+        self.runs += runs
+        self.evaluations += sum(run.evaluations for run in runs)
+        recent = [run.positions for run in self.runs[-max(RUNS, len(self.runs) // 2) :]]
+        self.positions, self.worth = self._some(recent), _WORTH_OF_RUNS * sum(map(len, recent))
+
+    def tempered_pools(self, count: int) -> list[Samples]:
+        """The latest runs, with each number of the earlier ones."""
+        firsts = range(0, len(self.runs) - RUNS + 1, _MIXTURES)
+        return [pooled(self.runs[first:], count) for first in firsts]
+
+    def learn_from_draws(self) -> None:
+        known, dimensions = Draws.joined(self.rounds[-_REMEMBERED_ROUNDS:]), self.positions.shape[1]
+        broad = known.broadened(_FITTED_WORTH * dimensions)
+        self.worth, self.draws = broad.effective_size, min(2 * self.draws, _MOST_DRAWS)
+        if known.effective_size < self.worth / 2:
+            # A heavy draw marks a region that the mixtures neglect, but one point has no shape.
+            starts = partial(known.broadened(dimensions).resampled, self.size, self.random)
+            jobs = [
+                delayed(spread)(self.log_likelihood, mixture, starts(), self._seeds(1))
+                for mixture in self.mixtures[-_MIXTURES:]
+            ]
+            for visited, evaluations in self.parallel(jobs):
+                self.chains = [*self.chains, visited][-_REMEMBERED_CHAINS:]
+                self.evaluations += evaluations
+        drawn = broad.resampled(_FITTED_POINTS, self.random)
+        self.positions = np.concatenate([drawn, self._some([drawn[:0], *self.chains])])
+
+    def _some(self, parts: list[np.ndarray]) -> np.ndarray:
+        return self.random.permutation(np.concatenate(parts))[:_FITTED_POINTS]
+
+    def _seeds(self, count: int) -> list[int]:
+        return list(self.random.integers(2**31, size=count))
 
 
-def _nested(log_likelihood: LogLikelihood, dimensions: int, count: int, seed: list[int]) -> _Run:
-    """Nested sampling, which drops the worse part of the particles at each stage."""
-    run = Population(log_likelihood, Mixture.standard(dimensions), count, seed)
-    dropped, log_weights, log_volume = [], [], -np.log(count)
-    surviving = np.clip(_SURVIVORS / count, 0.25, 0.5)
-    for _ in range(_MOST_STAGES):
-        values = run.log_ratios
-        alive = values > (floor := np.quantile(values, 1 - surviving, method="lower"))
-        dropped.append(run.positions[~alive])
-        log_weights.append(log_volume + values[~alive])
-        found = scipy.special.logsumexp(np.concatenate(log_weights))
-        if (
-            alive.sum() <= dimensions
-            or scipy.special.logsumexp(log_volume + values[alive]) < found - 2
-        ):
-            break
-        log_volume += np.log(alive.mean())
-        run.keep(alive)
-        components = int(np.clip(alive.sum() // (6 * dimensions), 1, _EXPLORING_COMPONENTS))
-        run.move(Mixture.fit(run.positions[alive], components, seed[-1]), 0.0, floor)
-    every = np.concatenate([*log_weights, log_volume + values[alive]])
-    chosen = run.random.choice(len(every), _KEPT_SWEEPS * count, p=scipy.special.softmax(every))
-    positions = np.concatenate([*dropped, run.positions[alive]])[chosen]
-    return _Run(positions, scipy.special.logsumexp(every), 0.0, run.evaluations)
+def _probits(cube: np.ndarray) -> np.ndarray:
+    return np.asarray(scipy.special.ndtri(cube.clip(1e-9, 1 - 1e-9), dtype=float))
 
 
-def _temper(log_likelihood: LogLikelihood, start: Mixture, count: int, seed: list[int]) -> _Run:
-    run = Population(log_likelihood, start, count, seed)
-    power, log_evidence, kept, autocorrelations = 0.0, 0.0, [], []
-    for _ in range(_MOST_STAGES):
-        log_evidence += run.log_evidence
-        power += run.increase
-        run.move(start, power := 1.0 if power > 1 - 1e-6 else power)
-        if power == 1:
-            kept.append(run.positions)
-            autocorrelations.append(run.autocorrelation)
-            if len(kept) == _KEPT_SWEEPS:
-                return _Run(
-                    np.concatenate(kept), log_evidence, fmean(autocorrelations), run.evaluations
-                )
-    raise FloatingPointError(
-        "The sampler did not reach the posterior. Check that the errors are in the data's unit."
-    )
+def _merit(found: Samples) -> tuple[bool, float]:
+    return found.converged, found.effective_size
+
+
+def _has_settled(found: Samples, fitted: np.ndarray, wanted: float) -> bool:
+    """Draws from one poor mixture agree with each other, but drift from what it was fitted to."""
+    positions = _probits(found.cube)
+    drifts = np.abs(positions.mean(0) - fitted.mean(0)) / (positions.std(0) + 1e-30)
+    return found.effective_size >= wanted and bool(drifts.max() < _MOST_DRIFT)

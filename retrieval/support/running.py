@@ -77,7 +77,7 @@ class Runner:
     execute: Callable[[Work, list[list[Any]]], Iterator[tuple[int, list[Document] | Failure]]]
 
     def kept(self, task: Task) -> Document | None:
-        return None if (path := self._path(task)) is None else recalled(path)
+        return None if (path := self.path(task)) is None else recalled(path)
 
     def run(
         self, work: Work, tasks: Mapping[_Key, Task], together: int = 1
@@ -99,11 +99,12 @@ class Runner:
                 if isinstance(outcome, Failure):
                     yield key, outcome
                     continue
-                if (path := self._path(tasks[key])) is not None:
+                if (path := self.path(tasks[key])) is not None:
                     write_document(outcome[number], path)
                 yield key, outcome[number]
 
-    def _path(self, task: Task) -> Path | None:
+    def path(self, task: Task) -> Path | None:
+        """Where its result is kept, if anywhere."""
         return (
             None if self.folder is None or task.name is None else self.folder / f"{task.name}.zip"
         )

@@ -36,8 +36,19 @@ class CloudDeck(Aerosol):
 
     def hidden(self, values: Values, limb: Limb) -> Array:
         edges = limb.log_pressures
-        below_top = (values["log_cloud_pressure"] - edges[:-1]) / np.diff(edges, axis=0)
-        return values["cloud_cover"] * jnp.clip(below_top, 0, 1)
+        height = (values["log_cloud_pressure"] - edges[:-1]) / np.diff(edges, axis=0) - 0.5
+        return values["cloud_cover"] * _weight_below(height)
+
+
+def _weight_below(height: Array) -> Array:
+    """How much of a layer counts as below a point that is this many layers above its middle.
+
+    It is the integral of Keys' cubic interpolation kernel. The plain fraction would take the
+    transmission as constant within a layer, and need twice the layers for the same accuracy.
+    """
+    near, far = height.clip(-1, 1), 2 - jnp.abs(height).clip(1, 2)
+    inner = near - near**3 * (5 / 6 - 3 / 8 * jnp.abs(near))
+    return 0.5 + inner + jnp.sign(height) * (far**3 * (1 / 6 - far / 8) - 1 / 24)
 
 
 class PatchyCloudDeck(CloudDeck):

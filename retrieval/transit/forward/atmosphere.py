@@ -107,9 +107,9 @@ def hydrogen_ratio(ratios: Mapping[str, Array]) -> Array:
     return (1 - sum(ratios.values(), jnp.zeros(()))) / (1 + HELIUM_TO_HYDROGEN)
 
 
-def least_jeans(rays: Rays) -> float:
-    """The ``jeans`` below which an atmosphere is unbound."""
-    return _LEAST_JEANS + min(rays.levels[-1], _BOUND_SPAN)
+def least_jeans(span: float) -> float:
+    """The ``jeans`` below which an atmosphere that ends at x = ``span`` is unbound."""
+    return _LEAST_JEANS + min(span, _BOUND_SPAN)
 
 
 def atmosphere(
@@ -136,7 +136,7 @@ def atmosphere(
     room = (1 - _summed(_steps(rays, scale_height, top))) / scale_height - _ESCAPING_JEANS
     end = jnp.clip((rays.levels + jnp.maximum(room, 0)).min(), bound, top)
     ratio = radius_ratio(radius, star_radius)
-    unbound = ~(jeans >= least_jeans(rays))
+    unbound = ~(jeans >= least_jeans(top))
     too_large = ~(ratio < 1 - _steps(rays, scale_height, end).sum())
     every_fault = [*faults, jnp.any(hydrogen <= 0), unbound, too_large]
     problem = jnp.select(every_fault, range(1, len(Impossible) + 1))

@@ -30,6 +30,7 @@ _OPAQUE = 30.0
 # As the error of an opacity, this takes its gas out of the spectrum and leaves its weight.
 ABSENT_DEX = -30.0
 _TEMPERATURE_STEP, _MOST_TEMPERATURE_STEPS = 100.0, 40
+_COLLISION_TEMPERATURES = np.arange(50.0, 4001.0, 50.0)
 
 
 def rayleigh_hydrogen(wavelength: np.ndarray | float) -> np.ndarray:
@@ -50,7 +51,8 @@ class Extinction(NamedTuple):
             transmission, of each ray that holds such a column of one gas. The sum over g-points is
             in it. Reading it sets the model's speed, so it is in float16.
         temperatures: in K, evenly spaced.
-        collisions: (temperatures, slices) in 1e-48 m^5, per H2 molecule squared, with its helium.
+        collisions: (its own temperatures, slices) in 1e-48 m^5, per H2 molecule squared, with its
+            helium. Deep air can be hotter than the gases' tables reach, and absorbs mostly so.
         rayleigh: (slices,) in 1e-24 m^2, per H2 molecule, with its helium.
         wavelengths: (slices,) in µm.
     """
@@ -86,8 +88,8 @@ class Extinction(NamedTuple):
             lines[index] = tuned_jit(_optical_depths, ())(cross_sections, weights, columns)
         within = (np.arange(_SAMPLES_PER_SLICE) + 0.5) / _SAMPLES_PER_SLICE
         samples = slices.low + within[:, None] * slices.widths
-        collisions = _collisions("H2-H2", samples, temperatures)
-        collisions += HELIUM_TO_HYDROGEN * _collisions("H2-He", samples, temperatures)
+        collisions = _collisions("H2-H2", samples)
+        collisions += HELIUM_TO_HYDROGEN * _collisions("H2-He", samples)
         centres = slices.centres
         rayleigh = rayleigh_hydrogen(centres) + HELIUM_TO_HYDROGEN * rayleigh_helium(centres)
         return cls(lines, temperatures, collisions * _CM5, rayleigh * CM2, centres)
@@ -100,7 +102,7 @@ class Extinction(NamedTuple):
         A gas is looked up at its own mean temperature along each ray (Curtis and Godson).
         ``errors`` are (gases, slices or 1) dex to add to their opacities.
         """
-        cooler, warmth = self._place(paths.pairs.temperature)
+        cooler, warmth = _place(paths.pairs.temperature, _COLLISION_TEMPERATURES)
         depth = paths.hydrogen.amount[:, None] * self.rayleigh[None]
         for row, weight in ((cooler, 1 - warmth), (cooler + 1, warmth)):
             depth += (weight * paths.pairs.amount)[:, None] * _rows(self.collisions, row)
@@ -119,7 +121,7 @@ class Extinction(NamedTuple):
         _, temperatures, layers, _, slices = self.lines.shape
         amount = column.amount if error is None else column.amount * 10 ** error.mean()
         fewer, weights = _place_column(amount / _least_columns(rays))
-        cooler, warmth = self._place(column.temperature)
+        cooler, warmth = _place(column.temperature, self.temperatures)
         first = ((gas * temperatures + cooler) * layers + jnp.arange(layers, dtype="i4")) * _COLUMNS
         table = self.lines.reshape(-1, slices)
         less, more = (
@@ -134,12 +136,13 @@ class Extinction(NamedTuple):
         power = (more - less) / (more + less + 1e-9) * (_COLUMN_STEP + 1) / (_COLUMN_STEP - 1)
         return depth * jnp.exp(np.log(10) * power * (error - error.mean())[None])
 
-    def _place(self, temperature: Array) -> tuple[Array, Array]:
-        """The cooler of the two nearest temperatures, and the other's weight. The ends are held."""
-        nodes, steps = self.temperatures, len(self.temperatures) - 1
-        place = steps * ((temperature - nodes[0]) / (nodes[-1] - nodes[0])).clip(0, 1)
-        cooler = jnp.minimum(place.astype("i4"), steps - 1)
-        return cooler, place - cooler
+
+def _place(temperature: Array, nodes: np.ndarray) -> tuple[Array, Array]:
+    """The cooler of the two nearest even nodes, and the other's weight. The ends are held."""
+    steps = len(nodes) - 1
+    place = steps * ((temperature - nodes[0]) / (nodes[-1] - nodes[0])).clip(0, 1)
+    cooler = jnp.minimum(place.astype("i4"), steps - 1)
+    return cooler, place - cooler
 
 
 def _place_column(ratio: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -194,8 +197,8 @@ def slice_bins(bins: Bins, resolution: float = SLICE_RESOLUTION) -> tuple[Bins, 
     return slices, shared / shared.sum(0)
 
 
-def _collisions(pair: str, samples: np.ndarray, temperatures: np.ndarray) -> np.ndarray:
+def _collisions(pair: str, samples: np.ndarray) -> np.ndarray:
     """(temperatures, slices). The table starts at 0.6 µm, where scattering has long taken over."""
     wavelengths, nodes, values = builtin.collision_table(pair)
     means = [np.interp(samples, wavelengths, column, left=0).mean(0) for column in values.T]
-    return interpolation_matrix(temperatures, nodes) @ means
+    return interpolation_matrix(_COLLISION_TEMPERATURES, nodes) @ means

@@ -34,14 +34,21 @@ from retrieval.transit.forward.composition import RADIUS, Composition
 from retrieval.transit.forward.extinction import SLICE_RESOLUTION, Extinction, slice_bins
 from retrieval.transit.forward.priors import Pytree
 from retrieval.transit.forward.profiles import TEMPERATURE
-from retrieval.transit.forward.rays import BOTTOM_BAR, PAPER_TOP_BAR, TOP_BAR, Rays, rays_up_to
+from retrieval.transit.forward.rays import (
+    BOTTOM_BAR,
+    PAPER_TOP_BAR,
+    TOP_BAR,
+    Rays,
+    rays_up_to,
+    span_of,
+)
 from retrieval.transit.forward.stars import WhiteStar
 from retrieval.transit.gases import PAPER_RANGES
 from retrieval.transit.opacities.selection import Opacities
 
 # On a CPU, this many spectra at a time keep the work in the cache.
-_BATCH = 10
-_BLOCK = 32 * _BATCH
+_BATCH = 5
+_BLOCK = 64 * _BATCH
 # On an accelerator, a spectrum needs room for about this many (layers, slices) arrays.
 _ARRAYS, _MOST_ON_ACCELERATOR = 16, 2**14
 
@@ -119,14 +126,11 @@ class ForwardModel(Pytree):
             )
         if top is None:
             top = PAPER_TOP_BAR if paper else TOP_BAR
-        if not 1e-14 <= top <= 1e-2:
-            raise InputError(
-                f"The top of the atmosphere must be at 1e-14 to 0.01 bar, not {top:g}."
-            )
+        rays = rays_up_to(top, layers)
         slices, binning = slice_bins(bins, resolution)
         chosen = *([WhiteStar()] if paper else []), *components_of(components)
         composition = Composition.of(domain_of(opacities, top), opacities.gases, slices, chosen)
-        extinction = Extinction.tabulate(opacities, slices, rays_up_to(top, layers))
+        extinction = Extinction.tabulate(opacities, slices, rays)
         errors = [(t.error, t.correlation_length, t.level_error) for t in opacities.tables]
         stated = jnp.array(errors, "f4").reshape(-1, 3)
         return jax.device_put(cls(extinction, binning, opacities.gases, composition, stated))
@@ -157,13 +161,22 @@ class ForwardModel(Pytree):
         return jnp.asarray(self.extinction.temperatures)
 
     @property
+    def layers(self) -> int:
+        return int(self.extinction.lines.shape[2])
+
+    @property
     def rays(self) -> Rays:
-        return rays_up_to(self.top, self.extinction.lines.shape[2])
+        return rays_up_to(self.top, self.layers)
 
     @property
     def least_jeans(self) -> float:
         """The Jeans parameter at 10 bar below which an atmosphere is unbound."""
-        return least_jeans(self.rays)
+        return least_jeans(span_of(self.top))
+
+    def spectra_per_call(self, cpu: int, most: int) -> int:
+        """``cpu`` on a CPU, and on an accelerator as many as fit, up to ``most``."""
+        working_bytes = _ARRAYS * 4 * self.layers * len(self.binning)
+        return rows_per_call(working_bytes, cpu=cpu, most=most)
 
     def transit(self, parameters: Values) -> Transit:
         """One spectrum, as a pure function for jit, vmap and grad. Check ``valid`` before use."""
@@ -234,9 +247,7 @@ class ForwardModel(Pytree):
         arrays = _numeric(parameters)
         shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
         flat = {name: array.ravel() for name, array in arrays.items()}
-        working_bytes = _ARRAYS * 4 * len(self.rays.heights) * len(self.binning)
-        size = rows_per_call(working_bytes, cpu=_BLOCK, most=_MOST_ON_ACCELERATOR)
-        size = 1 if math.prod(shape) == 1 else size
+        size = 1 if math.prod(shape) == 1 else self.spectra_per_call(_BLOCK, _MOST_ON_ACCELERATOR)
         excess, problems = map_blocks(partial(tuned_jit(_transits, ()), self), flat, size)
         if problems.any():
             row = int(problems.astype(bool).argmax())

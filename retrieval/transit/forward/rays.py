@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from retrieval.support.errors import InputError
 from retrieval.transit.opacities.ktables import interpolation_matrix
 
 # Even metal-rich air is transparent at the top. Forestano et al. end their model lower.
@@ -45,9 +46,16 @@ class Rays(NamedTuple):
         return np.log10(BOTTOM_BAR) - self.levels / np.log(10)
 
 
+def span_of(top: float) -> float:
+    """x at a top in bar."""
+    if not 1e-14 <= top <= 1e-2:
+        raise InputError(f"The top of the atmosphere must be at 1e-14 to 0.01 bar, not {top:g}.")
+    return math.log(BOTTOM_BAR / top)
+
+
 def rays_up_to(top: float, layers: int | None = None) -> Rays:
     """For a top in bar. By default there are 32 layers, or more for a top above 1e-10 bar."""
-    span = math.log(BOTTOM_BAR / top)
+    span = span_of(top)
     layers = layers or max(_FEWEST_LAYERS, math.ceil(_LAYERS_PER_SCALE_HEIGHT * span))
     levels = np.linspace(0, span, layers + 1)
     heights = (levels[1:] + levels[:-1]) / 2

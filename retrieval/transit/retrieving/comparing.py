@@ -13,7 +13,7 @@ from retrieval.support.progress import progress_bar
 from retrieval.transit.forward.choices import CHEMISTRIES, PROFILES
 from retrieval.transit.retrieving.detection import LEAST_LOG_BAYES_FACTOR
 from retrieval.transit.retrieving.extensions import extensions_of
-from retrieval.transit.retrieving.posterior import PERCENTILES, Posterior
+from retrieval.transit.retrieving.posterior import Posterior, summary_of
 from retrieval.transit.retrieving.solving import PARTICLES, solve
 
 PLAIN = "plain"
@@ -74,9 +74,7 @@ class ModelComparison:
     @property
     def summary(self) -> pd.DataFrame:
         """Of the :attr:`samples`, with the columns of :attr:`Posterior.summary`."""
-        frame = self.samples.quantile(list(PERCENTILES.values())).set_axis(list(PERCENTILES)).T
-        frame["constraint"] = list(map(self._constraint, frame.index))
-        return frame.rename_axis("parameter").reset_index()
+        return summary_of(self.samples, {name: self._constraint(name) for name in self.samples})
 
     @property
     def verdict(self) -> str:

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
+from joblib import Parallel, delayed
+from numpy.typing import ArrayLike
 
 from fdiv.compiling import map_blocks, tuned_jit
 from retrieval.transit.forward.atmosphere import apparent_radius
@@ -23,8 +25,9 @@ from retrieval.transit.retrieving.gaussian import Gaussian
 
 # The first guess at the 10 bar radius, over the observed one. It leaves even a puffy planet bound.
 _FIRST_RADIUS = 0.65
-# Spectra before binning, and derived quantities, are computed this many at a time.
-_SLICED_BLOCK, _DERIVED_BLOCK = 40, 2000
+# Spectra are computed this many at a time, so that one compilation serves every use.
+_BLOCK, _MOST_ON_ACCELERATOR = 200, 1000
+_DERIVED_BLOCK = 2000
 # A prior counts as flat if it spans this fraction of the radius, or this many errors of an offset.
 _FLAT_RADII, _FLAT_OFFSETS = 0.05, 6.0
 
@@ -109,9 +112,11 @@ class Likelihood(Pytree):
         idle = (*self.linear, Noise.EXTRA) if self.sums_noise else self.linear
         return np.flatnonzero([name not in idle for name in self.free])
 
-    def __call__(self, points: Array) -> Array:
+    def __call__(self, points: ArrayLike) -> np.ndarray:
         """(points,) log likelihoods of (points, the ``sampled`` axes)."""
-        return self.evaluate_many(self.cubes(points)).log_likelihood
+        cubes = self.cubes(points)
+        size = 1 if len(cubes) == 1 else self._block_size
+        return map_blocks(lambda block: self._block(block).log_likelihood, cubes, size)
 
     def cubes(self, points: Any, random: np.random.Generator | None = None) -> np.ndarray:
         """Points on the ``sampled`` axes, with the idle ones random or else at their middles."""
@@ -138,22 +143,27 @@ class Likelihood(Pytree):
         absent = jax.tree.map(lambda end: 0 * end - 30, self.priors[abundance])
         return replace(self, priors=self.priors | {abundance: absent})
 
-    def evaluate_all(self, cubes: np.ndarray, block: int = 200) -> Evaluation:
-        """:meth:`evaluate_many` for any number of points, as NumPy arrays.
+    def evaluate(self, cubes: np.ndarray) -> Evaluation:
+        """For (points, free), as NumPy arrays."""
+        return self._in_blocks(self._block, cubes.astype(np.float32))
 
-        A ``block`` of as many points as the sampler had particles needs no further compilation.
-        """
-        return map_blocks(self.evaluate_many, cubes.astype(np.float32), block)
-
-    def evaluate_many(self, cubes: Array | np.ndarray) -> Evaluation:
-        """For (points, free). It is compiled for each number of points, so not within a jit."""
-        return tuned_jit(Likelihood._evaluate_many, ())(self, cubes)
+    def compile(self) -> None:
+        """Compile the three parts of an evaluation side by side, and not each in its turn."""
+        cubes = np.full((self._block_size, len(self.free)), 0.5, np.float32)
+        values = _values(self, cubes)
+        depths = jnp.asarray(np.ones((len(cubes), self.binning.shape[1]), np.float32))
+        parts = (
+            partial(_compiled(_all_starting_values), self, cubes),
+            partial(self._all_depths, values),
+            partial(_compiled(_all_evaluations), self, cubes, values, depths),
+        )
+        Parallel(-1, require="sharedmem")(delayed(part)() for part in parts)
 
     def sliced(self, cdfs: np.ndarray, opacity_errors: np.ndarray) -> np.ndarray:
         """Depths in ppm to be binned, for (points, gases, slices or 1) errors in dex."""
         rows = cdfs.astype(np.float32), opacity_errors.astype(np.float32)
-        compiled = partial(tuned_jit(Likelihood._sliced, ()), self)
-        return map_blocks(compiled, rows, _SLICED_BLOCK).astype(float)
+        depths = self._in_blocks(lambda row: self._all_depths(_values(self, row[0]), row[1]), rows)
+        return depths.astype(float)
 
     def derived(self, cdfs: np.ndarray) -> dict[str, np.ndarray]:
         """What follows from the parameters at each of these (points, free) places in the priors."""
@@ -177,13 +187,21 @@ class Likelihood(Pytree):
         """The observed depths without these offsets."""
         return self.depth - self.noise.offsets(values)[self.noise.instrument]
 
-    def _sliced(self, rows: tuple[Array, Array]) -> Array:
-        return jax.vmap(lambda cdf, error: _depths(self.model, self.values(cdf), error))(*rows)
+    @property
+    def _block_size(self) -> int:
+        return self.model.spectra_per_call(_BLOCK, _MOST_ON_ACCELERATOR)
 
-    def _evaluate_many(self, cubes: Array) -> Evaluation:
-        values = jax.vmap(self._starting_values)(cubes)
-        depths = map_planets(partial(_depths, self.model), values[TEMPERATURE], values)
-        return jax.vmap(self._evaluate)(cubes, values, depths)
+    def _in_blocks(self, function: Callable[[Any], Any], rows: Any) -> Any:
+        return map_blocks(function, rows, self._block_size)
+
+    def _block(self, cubes: np.ndarray) -> Evaluation:
+        values = _compiled(_all_starting_values)(self, cubes)
+        return _compiled(_all_evaluations)(self, cubes, values, self._all_depths(values))
+
+    def _all_depths(self, values: Values, errors: np.ndarray | None = None) -> Array:
+        if errors is None:
+            errors = np.zeros((len(values[TEMPERATURE]), len(self.model.gases), 1), np.float32)
+        return _compiled(_all_depths)(self.model, _physical(self.model, values), errors)
 
     def _starting_values(self, cube: Array) -> dict[str, Array]:
         """With no linear offsets, and a radius for which the mean depth is about the observed."""
@@ -242,6 +260,27 @@ class Likelihood(Pytree):
 
     def _apparent_radius(self, depth: Array, values: Values) -> Array:
         return apparent_radius(depth, self.model.composition.star.radius(values))
+
+
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return tuned_jit(function, ())
+
+
+@jax.jit
+def _values(likelihood: Likelihood, cdfs: Array) -> dict[str, Array]:
+    return jax.vmap(likelihood.values)(cdfs)
+
+
+def _all_starting_values(likelihood: Likelihood, cubes: Array) -> dict[str, Array]:
+    return jax.vmap(likelihood._starting_values)(cubes)
+
+
+def _all_depths(model: ForwardModel, values: Values, errors: Array) -> Array:
+    return map_planets(partial(_depths, model), values[TEMPERATURE], values, errors)
+
+
+def _all_evaluations(likelihood: Likelihood, *rows: Any) -> Evaluation:
+    return jax.vmap(likelihood._evaluate)(*rows)
 
 
 @jax.jit

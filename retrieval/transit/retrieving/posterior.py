@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import chi2
 
-from retrieval.sampling.sampler import Samples
+from retrieval.sampling.samples import Samples
 from retrieval.support.names import listing
 from retrieval.support.reasons import Reason
 from retrieval.transit.forward.components import Parameter
@@ -112,8 +112,9 @@ class Posterior:
         constraints = {name: density.constraint for name, density in self.densities.items()}
         constraints |= dict.fromkeys(self._tentative, "tentative")
         cube = np.random.default_rng(0).random((_PRIOR_DRAWS, self.cdfs.shape[1]))
+        from_priors = self.problem.likelihood.derived(cube)
         for name in list(self.declared)[len(constraints) :]:
-            drawn = np.sort(self.problem.likelihood.derived(cube)[name])
+            drawn = np.sort(from_priors[name])
             found = Density.of(np.searchsorted(drawn, self.derived[name]) / len(drawn)).constraint
             # Without a detected gas, such a number rests on hints and on the priors.
             is_hinted = found in ("measured", "lower limit") and not self._detected
@@ -123,8 +124,7 @@ class Posterior:
     @property
     def summary(self) -> pd.DataFrame:
         """The columns parameter, p16, p50, p84, upper95 and constraint."""
-        frame = self.all_samples.quantile(list(PERCENTILES.values())).set_axis(list(PERCENTILES)).T
-        return frame.assign(constraint=self.constraints).rename_axis("parameter").reset_index()
+        return summary_of(self.all_samples, self.constraints)
 
     @cached_property
     def evidences(self) -> dict[str, detection.Evidence]:
@@ -321,6 +321,12 @@ class Posterior:
         values = {name: self.samples.get(name, self.median(name)) for name in model.parameters}
         if np.mean(model.atmospheres(values).jeans < 1.15 * model.least_jeans) > 0.2:
             yield Doubt.NEARLY_UNBOUND()
+
+
+def summary_of(samples: pd.DataFrame, constraints: dict[str, str]) -> pd.DataFrame:
+    """A row for each column of the samples, with its percentiles and its constraint."""
+    frame = samples.quantile(list(PERCENTILES.values())).set_axis(list(PERCENTILES)).T
+    return frame.assign(constraint=constraints).rename_axis("parameter").reset_index()
 
 
 def _wavelengths(values: np.ndarray) -> str:

@@ -1,5 +1,6 @@
 """The forward models for one set of bins, which any number of planets can share."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +15,7 @@ from retrieval.support.names import split_names
 from retrieval.transit.forward.choices import Choices, components_of
 from retrieval.transit.forward.components import Component
 from retrieval.transit.forward.model import ForwardModel
+from retrieval.transit.forward.rays import TOP_BAR, span_of
 from retrieval.transit.opacities.alkalis import DOUBLETS
 from retrieval.transit.opacities.selection import Opacities
 
@@ -22,6 +24,8 @@ GASES = ("H2O", "CO2", "CH4", "CO", "NH3", "SO2")
 _ALKALI_REACH = 1.1
 _FEWEST_POINTS = 2
 _COARSE_CELLS, _COARSE_LAYERS = 16, 12
+# In scale heights. Layers this thick err by under a tenth of what the opacities do.
+_LAYER_THICKNESS = 1.45
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +70,7 @@ class Setup:
         cells = _cells(usable, finest)
         cells = cells[opacities.covers(cells)]
         build = partial(ForwardModel.build, gases=opacities, top=top, components=chosen)
-        model = build(cells)
+        model = build(cells, layers=_layers(TOP_BAR if top is None else top))
         errors = model.opacity_errors * np.array([[opacity_error, 1, opacity_error]], "f4")
         models = (
             replace(model, opacity_errors=errors),
@@ -86,8 +90,8 @@ class Setup:
     def finest_model(self) -> tuple[Bins, ForwardModel]:
         """On all that the opacities resolve, from the data's first wavelength to its last."""
         bins = self.opacities.cells(self.cells)
-        top, components = self.model.top, self.components
-        return bins, ForwardModel.build(bins, self.opacities, top=top, components=components)
+        build = partial(ForwardModel.build, top=self.model.top, layers=self.model.layers)
+        return bins, build(bins, self.opacities, components=self.components)
 
 
 def usable_points(bins: Bins, opacities: Opacities, cells: Bins) -> np.ndarray:
@@ -99,6 +103,10 @@ def usable_points(bins: Bins, opacities: Opacities, cells: Bins) -> np.ndarray:
             f"{opacities.wavelength_range()}, which is too few to fit."
         )
     return usable
+
+
+def _layers(top: float) -> int:
+    return max(_COARSE_LAYERS, math.ceil(span_of(top) / _LAYER_THICKNESS))
 
 
 def _few(cells: Bins) -> Bins:

@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from retrieval.sampling.sampler import EmptyPriorError, Samples, explore, refine, sample
+from retrieval.sampling.nested import EmptyPriorError, explore
+from retrieval.sampling.sampler import refine, sample
+from retrieval.sampling.samples import Samples
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
 from retrieval.support.progress import progress_bar
@@ -146,13 +148,14 @@ def solve(
     else:
         error = error.shared_with(likelihood.free)
         likelihood = likelihood.correlated(error.added)
+    likelihood.compile()
     try:
         cube, spent = explore(likelihood, len(likelihood.sampled), particles, seed)
     except EmptyPriorError:
         raise InputError(IMPOSSIBLE) from None
     if error is None:
         first_fit = likelihood.cubes(random.permutation(cube)[:particles])
-        cdfs = likelihood.evaluate_all(first_fit, particles).cdf
+        cdfs = likelihood.evaluate(first_fit).cdf
         likelihood, error = opacity_errors.fitted(likelihood, cdfs)
     full = refine(likelihood, cube, particles, particles, seed, advance)
     full = full._replace(evaluations=full.evaluations + spent)
@@ -161,7 +164,7 @@ def solve(
         without = sample(likelihood.without(name), cube.shape[1], particles, seed + 1, advance)
         factors[gas] = _bayes_factor(full, without)
     frame = pd.DataFrame.from_dict(factors, orient="index").rename_axis("gas") if factors else None
-    found = likelihood.evaluate_all(likelihood.cubes(full.cube, random), particles)
+    found = likelihood.evaluate(likelihood.cubes(full.cube, random))
     return Posterior(replace(problem, likelihood=likelihood), found, full, error, frame)
 
 

@@ -11,9 +11,9 @@ from retrieval.support.errors import InputError
 from retrieval.support.running import Failure
 from retrieval.transit.forward.noise import Noise
 from retrieval.transit.retrieving import opacity_error
-from retrieval.transit.retrieving.likelihood import Likelihood
 from retrieval.transit.retrieving.problem import Problem
 from retrieval.transit.retrieving.solving import IMPOSSIBLE
+from retrieval.transit.surveys.problems import Planet
 
 _DRAWS = 40
 _DEPTH_FACTOR = 2.0
@@ -21,7 +21,7 @@ _DEPTH_FACTOR = 2.0
 
 def simulated(
     problems: Sequence[Problem], count: int, seed: int
-) -> tuple[list[Problem], np.ndarray]:
+) -> tuple[list[Planet], np.ndarray]:
     """Planets with these systems and errors, and their truths as the priors' cdfs.
 
     Their opacities are off by the stated errors. A draw is kept if its depth is within a factor of
@@ -46,13 +46,9 @@ def simulated(
     raise InputError(IMPOSSIBLE)
 
 
-def with_depths(problem: Problem, ppm: np.ndarray) -> Problem:
-    """The same problem, with other depths in its fitted bins."""
-    binned = replace(problem.binned, depth=1e-6 * ppm)
-    old = problem.likelihood
-    models, binning = (old.model, old.coarse_model), np.asarray(old.binning)
-    likelihood = Likelihood.of(old.free, models, old.noise, binning, ppm, problem.priors)
-    return replace(problem, observation=binned, binned=binned, likelihood=likelihood)
+def with_depths(problem: Problem, ppm: np.ndarray) -> Planet:
+    """Its planet, with other depths in the fitted bins."""
+    return Planet(replace(problem.binned, depth=1e-6 * ppm), problem.system)
 
 
 def coverage(documents: Sequence[Any], truths: np.ndarray, free: Sequence[str]) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Many planets' spectra on common bins, with their errors and their systems."""
+"""Many planets' spectra, with their errors and their systems."""
 
 from dataclasses import dataclass, replace
 from itertools import count
@@ -48,6 +48,7 @@ class Catalogue:
             ``equilibrium_temperature``.
         depth: (planets, bins) as fractions, and NaN where a planet has no usable point.
         error: likewise.
+        grids: (bins,) where planets have bins of their own, the number of each bin's set.
     """
 
     planets: pd.DataFrame
@@ -55,21 +56,29 @@ class Catalogue:
     depth: np.ndarray
     error: np.ndarray
     notes: tuple[str, ...] = ()
+    grids: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.planets)
 
     def take(self, rows: np.ndarray | slice) -> "Catalogue":
         planets = self.planets.iloc[rows].reset_index(drop=True)
-        return Catalogue(planets, self.bins, self.depth[rows], self.error[rows], self.notes)
+        return replace(self, planets=planets, depth=self.depth[rows], error=self.error[rows])
+
+    def bins_of_planet(self, row: int) -> np.ndarray:
+        """Booleans for the bins that it was observed in, usably or not."""
+        if self.grids is None:
+            return np.ones(len(self.bins), bool)
+        return np.asarray(self.grids == self.grids[np.isnan(self.depth[row]).argmin()])
 
     def observation(self, row: int) -> Observation:
         """Its usable points, screened as :func:`retrieval.transit.read_observation` does."""
         points = {"wavelength": self.bins.centres, "width": self.bins.widths}
         points |= {"depth": self.depth[row], "error": self.error[row]}
         rows = pd.DataFrame(points).dropna().assign(instrument="", order="")
-        if 2 * (missing := len(self.bins) - len(rows)) > len(self.bins):
-            raise InputError(f"{missing} of its {len(self.bins)} bins lack a depth or an error.")
+        count = int(self.bins_of_planet(row).sum())
+        if 2 * (missing := count - len(rows)) > count:
+            raise InputError(f"{missing} of its {count} bins lack a depth or an error.")
         depth = rows["depth"].to_numpy()
         if not (np.abs(depth) < 1).all():
             raise InputError(
@@ -111,12 +120,13 @@ def read_catalogue(source: Catalogue | pd.DataFrame | PathLike) -> Catalogue:
             found = _by_point(sheet)
         else:
             found = _in_fractions(_systems(sheet), *read_wide(sheet), sheet.source)
-    if len(found) > MOST_PLANETS or len(found.bins) > MOST_BINS:
+    if len(found) > MOST_PLANETS or (found.grids is None and len(found.bins) > MOST_BINS):
         raise InputError(f"A survey takes up to {MOST_PLANETS:,} planets on {MOST_BINS:,} bins.")
     planets = found.planets.reset_index(drop=True)
     planets["planet"] = _unique(planets["planet"].tolist())
     notes = [f"Data: {len(found)} planets on {len(found.bins)} bins.", *found.notes]
-    if (gaps := np.isnan(found.depth + found.error)).any():
+    own = np.array([found.bins_of_planet(row) for row in range(len(found))])
+    if (gaps := np.isnan(found.depth + found.error) & own).any():
         lacking = listing(planets["planet"][gaps.any(1)], 5)
         notes.append(f"Bins without a usable point: {gaps.sum()}, of planet {lacking}.")
     return replace(found, planets=planets, notes=(" ".join(notes),))
@@ -194,31 +204,41 @@ def _by_point(sheet: Sheet) -> Catalogue:
     rows["bin"] = np.log(rows["wavelength"].where(rows["wavelength"] > 0)).round(6)
     observed = rows["planet"][rows["bin"].notna()].nunique()
     is_common = 2 * rows.groupby("bin")["planet"].transform("nunique") > observed
+    # A planet with points at wavelengths that most others lack keeps all its bins to itself.
+    apart = rows["planet"].isin(rows["planet"][~is_common & rows["bin"].notna()])
+    rows["grid"] = pd.factorize(rows["planet"].where(apart), use_na_sentinel=False)[0]
+    rows["bin"] = rows.groupby(["grid", "bin"]).ngroup()
+    # Points that are left out still tell where their neighbours' bins end.
+    placed = rows.dropna(subset=["bin", *rows.columns.intersection(["width"])])
     rows, dropped = usable_rows(rows, sheet)
     if (wrong := rows.duplicated(["planet", "bin"]) | rows["bin"].isna()).any():
         raise InputError(
             f"{sheet.place(wrong.idxmax())}: the wavelength is repeated or impossible."
         )
-    if len(extra := rows["planet"][~is_common]):
-        dropped.append(
-            f"Dropped {len(extra)} at wavelengths that the other planets lack, of planet "
-            f"{listing(extra.unique(), 5)}: 'retrieval retrieve' can use those."
-        )
-    rows = rows.drop(extra.index)
-    if len(grid := rows.groupby("bin").median(numeric_only=True)) < FEWEST_CHANNELS:
-        raise InputError(f"The planets of {sheet.source} are not on common wavelengths.")
-
-    grid = grid.join(rows.groupby("bin")[["instrument", "order"]].first())
-    options = Options("", "", "", "", usual_widths="full")
-    notes.append(convert_wavelengths(grid, columns, sheet.remarks, options, sheet.source))
-    grid = grid.sort_values("wavelength")
+    placed = pd.concat([rows, placed[~placed["bin"].isin(rows["bin"])]])
+    if rows["bin"].nunique() * len(planets) > MOST_PLANETS * MOST_BINS:
+        raise InputError(f"The planets of {sheet.source} have too many different bins. Split it.")
+    grids, options = [], Options("", "", "", "", usual_widths="full")
+    for _, own in placed.groupby("grid"):
+        grid = own.groupby("bin").median(numeric_only=True)
+        grid = grid.join(own.groupby("bin")[["instrument", "order"]].first())
+        if len(grid) >= FEWEST_CHANNELS:
+            notes.append(convert_wavelengths(grid, columns, sheet.remarks, options, sheet.source))
+            grids.append(grid)
+    if not grids:
+        raise InputError(f"No planet of {sheet.source} has {FEWEST_CHANNELS} usable points.")
+    grid, notes = pd.concat(grids).sort_values("wavelength"), list(dict.fromkeys(notes))
     stated = "ratio" if "ratio" in columns else depth_unit_in(columns["depth"])
     levels = rows.groupby("planet")["depth"].median().reindex(planets.index).to_numpy()
     depths_to_fractions(rows, columns, unit := _unit(planets, levels, stated, sheet.source))
     depth, error = (
-        rows.pivot(index="planet", columns="bin", values=name).reindex(planets.index)[grid.index]
+        rows.pivot(index="planet", columns="bin", values=name).reindex(
+            planets.index, columns=grid.index
+        )
         for name in ("depth", "error")
     )
     bins = Bins.from_centres(grid["wavelength"].to_numpy(), grid["width"].to_numpy())
     notes += [f"Depths as {unit}.", *dropped]
-    return Catalogue(planets.reset_index(), bins, depth.to_numpy(), error.to_numpy(), tuple(notes))
+    sets = grid["grid"].to_numpy() if len(grids) > 1 else None
+    arrays = depth.to_numpy(), error.to_numpy()
+    return Catalogue(planets.reset_index(), bins, *arrays, tuple(notes), sets)

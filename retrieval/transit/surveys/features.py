@@ -46,6 +46,11 @@ class View(NamedTuple):
         return cls(precisions / precisions.sum(1, keepdims=True), error, gaps)
 
 
+def unseen(points: np.ndarray, wavelengths: np.ndarray) -> np.ndarray:
+    """Booleans for the points, in µm, that are too far from all these wavelengths to be shown."""
+    return np.asarray(np.abs(np.log(wavelengths[:, None] / points)).min(0) >= _REACH)
+
+
 def prior_numbers(priors: Mapping[str, Prior]) -> Array:
     """(6,) two for each of ``OWN_PRIORS``. A fixed value's second is 0."""
     return jnp.array([[*jax.tree.leaves(priors[name]), 0][:2] for name in OWN_PRIORS], "f4").ravel()

@@ -1,6 +1,7 @@
 """Checking many planets side by side, and keeping each result as it comes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +12,10 @@ import numpy as np
 from retrieval.support.checkpoints import Document, digest, fingerprint
 from retrieval.support.errors import InputError
 from retrieval.support.progress import progress_bar
-from retrieval.support.running import Task, running
-from retrieval.transit.retrieving.problem import Problem
-from retrieval.transit.surveys.checking import SAMPLES, check
+from retrieval.support.running import Failure, Task, running
+from retrieval.transit.retrieving.posterior import PERCENTILES
+from retrieval.transit.surveys.checking import SAMPLES, Checked, check
+from retrieval.transit.surveys.problems import Planet, Problems
 from retrieval.transit.surveys.proposal import Proposal
 
 # The ends of the central 95% and 68% intervals.
@@ -26,54 +28,63 @@ def pytree_identity(tree: Any) -> list[Any]:
     return [str(structure), *map(np.asarray, leaves)]
 
 
-def identity_of(problem: Problem) -> list[Any]:
-    """All that sets a planet apart but its depths."""
-    return [problem.binned.wavelength, problem.binned.error, *pytree_identity(problem.priors)]
-
-
 class Checker(NamedTuple):
-    """A network, with the options of the sampler that stands behind it."""
+    """A network, the model that checks it, and the options of the sampler that stands behind it."""
 
     proposal: Proposal
+    problems: Problems
     particles: int
     seed: int
 
-    def seed_for(self, problem: Problem) -> int:
-        """By the data, so that a planet's samples don't depend on the others."""
-        return int(digest(self.seed, problem.binned.depth)[:7], 16)
+    def checked(self, planet: Planet) -> Checked:
+        # Seeded by the data, so that a planet's samples don't depend on the others.
+        seed = int(digest(self.seed, planet.observation.depth)[:7], 16)
+        return check(self.problems.of(planet), self.proposal, self.particles, seed)
 
-    def documents(self, problems: list[Problem]) -> list[Document]:
-        return list(map(self._document, problems))
+    def documents(self, planets: list[Planet]) -> list[Document]:
+        return list(map(self._document, planets))
 
     def run(
-        self, problems: Sequence[Problem], folder: Path | None, title: str, progress: bool
+        self,
+        planets: Sequence[Planet],
+        folder: Path | None,
+        title: str,
+        progress: bool,
+        scheduler: str | None = None,
     ) -> list[Any]:
-        """For each problem a document, or a Failure. Those in ``folder`` are reused."""
-        model = problems[0].likelihood.model
-        common = fingerprint(pytree_identity((self.proposal, model)), self.particles, self.seed)
+        """For each planet a document, or a Failure.
+
+        Those in ``folder`` are reused. With one, ``samples`` is only the path of the document.
+        """
+        shared = pytree_identity((self.proposal, self.problems.setup.model))
+        common = fingerprint(shared, str(self.problems.priors), self.particles, self.seed)
         tasks = {
-            row: Task(
-                f"planet_{digest(common, identity_of(problem), problem.binned.depth)}", problem
-            )
-            for row, problem in enumerate(problems)
+            row: Task(f"planet_{digest(common, planet.identity())}", planet)
+            for row, planet in enumerate(planets)
         }
-        results: list[Any] = [None] * len(problems)
-        on_device = self._replace(proposal=jax.device_put(self.proposal))
+        results: list[Any] = [None] * len(planets)
+        worker = self._replace(
+            proposal=jax.device_put(self.proposal), problems=replace(self.problems, planets={})
+        )
         with (
-            running(on_device, folder, threads=joblib.cpu_count(), tolerated=InputError) as runner,
-            progress_bar(title, len(problems), progress) as advance,
+            running(worker, folder, scheduler, joblib.cpu_count(), InputError) as runner,
+            progress_bar(title, len(planets), progress) as advance,
         ):
             for row, outcome in runner.run(Checker.documents, tasks):
+                if not isinstance(outcome, Failure) and (path := runner.path(tasks[row])):
+                    outcome = outcome | {"samples": path.absolute()}
                 results[row] = outcome
                 advance(1)
         return results
 
-    def _document(self, problem: Problem) -> Document:
-        found = check(problem, self.proposal, self.particles, self.seed_for(problem))
+    def _document(self, planet: Planet) -> Document:
+        found = self.checked(planet)
         posterior, sampler = found.posterior, found.posterior.sampler
         thinned = np.linspace(0, len(posterior.cdfs) - 1, SAMPLES).astype(int)
+        samples = posterior.all_samples.to_numpy(np.float32)[thinned]
         return {
-            "samples": posterior.all_samples.to_numpy(np.float32)[thinned],
+            "samples": samples,
+            "percentiles": np.quantile(samples, list(PERCENTILES.values()), axis=0).T,
             "parameters": list(posterior.declared),
             "constraints": list(posterior.constraints.values()),
             "ends": [np.quantile(cdfs, ENDS, axis=0) for cdfs in (posterior.cdfs, found.proposed)],

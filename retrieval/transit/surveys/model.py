@@ -36,15 +36,16 @@ class SurveyModel:
     calibration: pd.DataFrame
     notes: tuple[str, ...]
 
-    def require(self, problem: Problem, source: str) -> None:
-        """Refuse a problem for which the network can propose nothing. Its physics may differ."""
-        wavelengths, free = self.proposal.wavelengths, problem.likelihood.free
+    def require(self, problems: list[Problem], source: str) -> None:
+        """Refuse problems for which the network can propose nothing. Their physics may differ."""
+        wavelengths, free = self.proposal.wavelengths, problems[0].likelihood.free
         if idle := [name for name in self.proposal.learned if name not in free]:
             raise InputError(
                 f"{source} was trained for other parameters: this survey does not fit "
                 f"{listing(idle)}. Fit them too, or leave out --model."
             )
-        if View.of(problem.binned, wavelengths).gaps.mean() > 1 - _LEAST_SEEN:
+        gaps = np.all([View.of(one.binned, wavelengths).gaps for one in problems], axis=0)
+        if gaps.mean() > 1 - _LEAST_SEEN:
             raise InputError(
                 f"{source} was trained for other bins, from {wavelengths[0]:.3g} "
                 f"to {wavelengths[-1]:.3g} µm. Leave out --model, to train one for these."

@@ -17,6 +17,7 @@ from jax.scipy.special import ndtr, ndtri
 from fdiv.compiling import tuned_jit
 from fdiv.density import AutoregressiveMixture
 from fdiv.network import with_arrays
+from retrieval.sampling.populations import LOG_ZERO
 from retrieval.transit.forward.priors import Pytree, Uniform
 from retrieval.transit.retrieving.likelihood import Evaluation, Likelihood
 from retrieval.transit.retrieving.problem import Problem
@@ -70,11 +71,11 @@ class Proposal(Pytree):
 
     def draw(
         self, likelihood: Likelihood, context: Array, key: Array, count: int
-    ) -> tuple[Array, Evaluation, Array]:
+    ) -> tuple[np.ndarray, Evaluation, np.ndarray]:
         """Points of the cube, their evaluations, and their log weights against the posterior."""
         cube, log_density = tuned_jit(Proposal._sample, (4,))(self, likelihood, context, key, count)
-        found = likelihood.evaluate_many(cube)
-        return cube, found, jnp.fmax(found.log_likelihood - log_density, -jnp.inf)
+        found = likelihood.evaluate(cube := np.asarray(cube))
+        return cube, found, np.fmax(found.log_likelihood - np.asarray(log_density, float), LOG_ZERO)
 
     def _sample(
         self, likelihood: Likelihood, context: Array, key: Array, count: int

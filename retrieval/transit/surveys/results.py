@@ -1,22 +1,25 @@
 """What a survey found, and the tables made from it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
 
 from retrieval.support.checkpoints import Document
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike, replacing
 from retrieval.support.names import find_name
+from retrieval.support.store import read_document
 from retrieval.tables import write_csv
 from retrieval.transit.forward.profiles import TEMPERATURE
 from retrieval.transit.retrieving.posterior import PERCENTILES, Posterior
 from retrieval.transit.retrieving.problem import Problem
 from retrieval.transit.retrieving.verdicts import Doubt, Remark, verdict_of
-from retrieval.transit.surveys.checking import check
 from retrieval.transit.surveys.fitting import Checker
 from retrieval.transit.surveys.model import SurveyModel
 
@@ -47,26 +50,30 @@ class Survey:
     Attributes:
         systems: the catalogue's planets.
         free: the fitted parameters, then those that are derived from them.
-        problems: by planet, for those that could be fitted.
-        fits: likewise, each one's samples and diagnostics.
+        fits: by planet, the diagnostics of those that could be fitted.
         skipped: why each of the others was.
+        shared_priors: by parameter, in words, those that the planets have in common.
         notes: what was read and assumed, in sentences.
     """
 
     systems: pd.DataFrame
     free: tuple[str, ...]
-    problems: dict[str, Problem]
     fits: dict[str, Document]
     skipped: dict[str, str]
     model: SurveyModel
     checker: Checker
+    shared_priors: dict[str, str]
     notes: tuple[str, ...]
+
+    @property
+    def problems(self) -> Mapping[str, Problem]:
+        return self.checker.problems
 
     @cached_property
     def summary(self) -> pd.DataFrame:
         """planet, then the columns of :attr:`Posterior.summary`, then trusted."""
         fits, count = self.fits.values(), len(self.free)
-        levels = [np.quantile(fit["samples"], list(PERCENTILES.values()), axis=0).T for fit in fits]
+        levels = [fit["percentiles"] for fit in fits]
         frame = pd.DataFrame(np.concatenate(levels), columns=list(PERCENTILES))
         frame.insert(0, "planet", np.repeat(list(self.fits), count))
         frame.insert(1, "parameter", np.tile(self.free, len(fits)))
@@ -105,33 +112,36 @@ class Survey:
 
     def samples(self, planet: str) -> pd.DataFrame:
         """Equally weighted, with repeats: see the planet's ``effective_samples``."""
-        return pd.DataFrame(self.fits[self._fitted(planet)]["samples"], columns=self.free)
+        if isinstance(samples := self.fits[self._fitted(planet)]["samples"], Path):
+            samples = read_document(samples, lambda document, _: document["samples"])
+        return pd.DataFrame(samples, columns=self.free)
 
     def temperature(self, planet: str) -> float:
         """In K: the median, or the value that it was fixed at."""
         if TEMPERATURE in self.free:
-            return float(self.samples(planet)[TEMPERATURE].median())
+            percentiles = self.fits[self._fitted(planet)]["percentiles"]
+            return float(percentiles[self.free.index(TEMPERATURE), list(PERCENTILES).index("p50")])
         return float(self.problems[planet].priors[TEMPERATURE].quantile(0.5))
 
     def posterior(self, planet: str) -> Posterior:
         """All that :func:`retrieval.transit.retrieve` gives, from the same samples drawn again."""
-        problem, checker = self.problems[self._fitted(planet)], self.checker
-        return check(
-            problem, checker.proposal, checker.particles, checker.seed_for(problem)
-        ).posterior
+        return self.checker.checked(self.checker.problems.planets[self._fitted(planet)]).posterior
 
     def write_tables(self, folder: PathLike) -> None:
         *texts, samples = (Path(folder, name) for name in FILES)
         for path, table in zip(texts, (self.summary, self.planets, self.quartiles), strict=True):
             write_csv(table, path)
-        arrays = [fit["samples"] for fit in self.fits.values()]
-        frame = pd.DataFrame(np.concatenate(arrays), columns=self.free)
-        numbers = np.repeat(np.arange(len(arrays)), list(map(len, arrays)))
-        frame.insert(0, "planet", pd.Categorical.from_codes(numbers, list(self.fits)))
-        with replacing(samples) as temporary:
-            frame.to_parquet(temporary, index=False)
+        fields = [("planet", pa.string()), *((name, pa.float32()) for name in self.free)]
+        schema = pa.schema(fields)
+        # A planet at a time, so that the samples of thousands are never in memory together.
+        with replacing(samples) as temporary, parquet.ParquetWriter(temporary, schema) as writer:
+            for name in self.fits:
+                frame = self.samples(name).assign(planet=name)
+                writer.write_table(pa.Table.from_pandas(frame, schema, preserve_index=False))
 
     def _fitted(self, planet: str) -> str:
+        if planet in self.fits:
+            return planet
         name = find_name(str(planet), list(self.systems["planet"]), "planet")
         if name in self.skipped:
             raise InputError(f"Planet {name} was skipped. {self.skipped[name]}")

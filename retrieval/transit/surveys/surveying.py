@@ -28,12 +28,13 @@ from retrieval.transit.retrieving.setup import Setup
 from retrieval.transit.retrieving.solving import PARTICLES, checked_particles
 from retrieval.transit.surveys.calibration import coverage, simulated
 from retrieval.transit.surveys.catalogue import Catalogue, read_catalogue
-from retrieval.transit.surveys.fitting import Checker, identity_of, pytree_identity
+from retrieval.transit.surveys.fitting import Checker, pytree_identity
 from retrieval.transit.surveys.model import SurveyModel
+from retrieval.transit.surveys.problems import problems_of
 from retrieval.transit.surveys.results import MODEL_FILE, Survey
 from retrieval.transit.surveys.training import learned_of, train
 
-SIMULATIONS, EPOCHS, CHECKS = 2**20, 12, 100
+SIMULATIONS, EPOCHS, CHECKS = 2**19, 8, 100
 _SIMULATION_RANGE = 1000, 2**24
 
 
@@ -53,6 +54,7 @@ def survey(
     checks: int = CHECKS,
     particles: int = PARTICLES,
     seed: int = 0,
+    scheduler: str | None = None,
     announce: Callable[[str], None] = lambda text: None,
     progress: bool = True,
 ) -> Survey:
@@ -69,6 +71,7 @@ def survey(
         epochs: passes over them, each with fresh noise.
         checks: simulated planets on which a new model's coverage is measured.
         particles: of the full sampler, for a planet that needs it.
+        scheduler: the address of a Dask cluster to check the planets on.
         announce: called with a sentence before each long step.
     """
     if not _SIMULATION_RANGE[0] <= simulations <= _SIMULATION_RANGE[1] or epochs < 1 or checks < 0:
@@ -92,54 +95,43 @@ def survey(
     setup = Setup.build(
         catalogue.bins, options.get("gases"), opacity, options.get("top"), chosen, opacity_error
     )
-    problems, skipped = problems_of(catalogue, setup, options.get("priors"))
-    sound = list(problems.values())
+    problems, examples, skipped = problems_of(catalogue, setup, options.get("priors"))
+    if not examples:
+        raise _nothing_fitted(skipped)
+    first = examples[0]
+    if not learned_of(first.likelihood.free):
+        raise InputError("A survey needs a free parameter besides the radius.")
     if fitted is None:
         announce(f"Training a network on {simulations:,} simulations, or resuming with it.")
-        fitted = _trained(sound, options, (simulations, epochs, seed), cells, progress)
+        fitted = _trained(examples, options, (simulations, epochs, seed), cells, progress)
     else:
-        fitted.require(sound[0], "The model" if model is fitted else str(model))
-    checker = Checker(fitted.proposal, particles, seed)
+        fitted.require(examples, "The model" if model is fitted else str(model))
+    checker = Checker(fitted.proposal, problems, particles, seed)
     if model is None:
         if checks:
-            made, truths = simulated(sound, checks, seed)
-            documents = checker.run(made, cells, "Calibrating", progress)
-            fitted = replace(
-                fitted, calibration=coverage(documents, truths, made[0].likelihood.free)
-            )
+            made, truths = simulated(examples, checks, seed)
+            documents = checker.run(made, cells, "Calibrating", progress, scheduler)
+            fitted = replace(fitted, calibration=coverage(documents, truths, first.likelihood.free))
         if folder is not None:
             fitted.save(folder / MODEL_FILE)
 
-    announce(f"Checking {len(sound)} planets.")
-    outcomes = dict(zip(problems, checker.run(sound, cells, "Checking", progress), strict=True))
+    announce(f"Checking {len(problems)} planets.")
+    results = checker.run(list(problems.planets.values()), cells, "Checking", progress, scheduler)
+    outcomes = dict(zip(problems, results, strict=True))
     skipped |= {name: str(one) for name, one in outcomes.items() if isinstance(one, Failure)}
     if not (fits := {name: fit for name, fit in outcomes.items() if name not in skipped}):
         raise _nothing_fitted(skipped)
-    notes = (*catalogue.notes, *sound[0].notes, sound[0].description, *fitted.notes, NOT_MODELLED)
+    notes = (*catalogue.notes, *first.notes, first.description, *fitted.notes, NOT_MODELLED)
     free = tuple(next(iter(fits.values()))["parameters"])
-    found = Survey(catalogue.planets, free, problems, fits, skipped, fitted, checker, notes)
+    shared = {
+        name: str(prior)
+        for name, prior in first.priors.items()
+        if all(str(other.priors[name]) == str(prior) for other in examples)
+    }
+    found = Survey(catalogue.planets, free, fits, skipped, fitted, checker, shared, notes)
     if folder is not None:
         found.write_tables(folder)
     return found
-
-
-def problems_of(
-    catalogue: Catalogue, setup: Setup, priors: Mapping[str, Change] | None
-) -> tuple[dict[str, Problem], dict[str, str]]:
-    """By planet: the problems of the sound ones, and what is wrong with each of the others."""
-    problems, skipped = {}, {}
-    for row, name in enumerate(catalogue.planets["planet"]):
-        try:
-            system: dict[str, Any] = catalogue.system(row)
-            observation = catalogue.observation(row)
-            problems[name] = Problem.build(observation, setup, **system, priors=priors)
-        except InputError as error:
-            skipped[name] = str(error)
-    if not problems:
-        raise _nothing_fitted(skipped)
-    if not learned_of(next(iter(problems.values())).likelihood.free):
-        raise InputError("A survey needs a free parameter besides the radius.")
-    return problems, skipped
 
 
 def _nothing_fitted(skipped: dict[str, str]) -> InputError:
@@ -165,6 +157,9 @@ def _trained(
 
     if cells is None:
         return SurveyModel.from_document(trained())
-    model, planets = pytree_identity(problems[0].likelihood.model), list(map(identity_of, problems))
+    model = pytree_identity(problems[0].likelihood.model)
+    planets = [
+        [one.binned.wavelength, one.binned.error, *pytree_identity(one.priors)] for one in problems
+    ]
     path = cells / f"network_{fingerprint(model, options, effort, planets)}.zip"
     return SurveyModel.from_document(remembered(path, trained))

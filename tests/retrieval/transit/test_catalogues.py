@@ -46,11 +46,8 @@ def test_a_flag_or_an_extra_wavelength_concerns_one_planet_only():
     longer = {"wavelength": [*W, 3.6, 4.5], "depth": [*D, 0.02, 0.02], "error": 5e-5}
     catalogue = read_catalogue(points(flagged, longer))
     np.testing.assert_allclose(catalogue.observation(0).depth, np.delete(D, 4))
-    np.testing.assert_allclose(catalogue.observation(1).depth, D)
-    np.testing.assert_allclose(catalogue.bins.widths, 0.1)
-    assert (
-        "Dropped 2 at wavelengths that the other planets lack, of planet p1" in catalogue.notes[0]
-    )
+    np.testing.assert_allclose(catalogue.observation(1).depth, longer["depth"])
+    np.testing.assert_allclose(catalogue.observation(0).bins.widths, 0.1)
     with pytest.raises(InputError, match="several planets"):
         read_observation(points(PLAIN, PLAIN))
 

@@ -61,7 +61,7 @@ def test_the_radius_offset_and_noise_are_integrated_out_as_by_quadrature(depths)
     likelihood, data = problem.likelihood.summed(), problem.binned
     assert [likelihood.free[axis] for axis in likelihood.sampled] == ["log_H2O"]
     water = np.full((4000, 1), 8 / 11)
-    found = likelihood.evaluate_all(likelihood.cubes(water, np.random.default_rng(0)))
+    found = likelihood.evaluate(likelihood.cubes(water, np.random.default_rng(0)))
 
     radii, offsets = np.linspace(1.2465, 1.2535, 141), np.linspace(80, 320, 61)
     noises = np.geomspace(2, 7000, 200)
@@ -93,7 +93,7 @@ def test_features_far_above_the_errors_are_fitted_down_to_them(posterior):
     likelihood = replace(posterior.problem.likelihood, **data).correlated(0.0)
     found = sample(likelihood, len(likelihood.sampled), 200)
     assert found.converged
-    spectra = likelihood.evaluate_all(likelihood.cubes(found.cube)).spectrum
+    spectra = likelihood.evaluate(likelihood.cubes(found.cube)).spectrum
     assert np.median(spectra - truth, 0).std() < 1
 
 
@@ -138,7 +138,7 @@ def stein_ratio(likelihood, cube):
     points, ratios = stats.norm.ppf(cube), []
     for axis, step in enumerate(0.05 * np.diag(points.std(0))):
         moved = (likelihood.cubes(stats.norm.cdf(points + s)) for s in (step, -step))
-        above, below = (likelihood.evaluate_all(one).log_likelihood for one in moved)
+        above, below = (likelihood.evaluate(one).log_likelihood for one in moved)
         slopes = (above - below) / (2 * step[axis]) - points[:, axis]
         centred = points[:, axis] - points[:, axis].mean()
         ratios.append(-np.mean((centred * slopes)[np.isfinite(slopes)]))

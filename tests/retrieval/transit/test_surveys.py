@@ -1,3 +1,4 @@
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,14 @@ from retrieval import InputError, transit
 from retrieval.cli import main
 from retrieval.transit.forward.extinction import Extinction
 from retrieval.transit.opacities.selection import Opacities
-from retrieval.transit.surveys import SurveyModel, checking, read_catalogue, surveying
+from retrieval.transit.surveys import (
+    SurveyModel,
+    checking,
+    read_catalogue,
+    submissions,
+    surveying,
+    write_submission,
+)
 from retrieval.transit.surveys.proposal import Proposal
 
 BINS = transit.Bins.from_centres(np.geomspace(1.2, 3.2, 16))
@@ -59,7 +67,7 @@ def integrated(problem):
     """The evidence and the posterior of water, on a grid over the two sampled axes."""
     steps, likelihood = (np.arange(100) + 0.5) / 100, problem.likelihood
     grid = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
-    values = likelihood.evaluate_all(likelihood.cubes(grid), 1000)
+    values = likelihood.evaluate(likelihood.cubes(grid))
     weights = np.exp(values.log_likelihood - logsumexp(values.log_likelihood))
     evidence = logsumexp(values.log_likelihood) + np.log(1 / len(weights))
     water = values.parameters["log_H2O"]
@@ -76,7 +84,7 @@ def test_each_way_of_checking_matches_integration_on_a_grid(found, method, monke
     elif method != "importance":
         proposal = blank(proposal)
         monkeypatch.setattr(checking, "_MOST_ATTEMPTS", 1)
-        monkeypatch.setattr(checking, "_MOST_LAST_DRAWS", 2000)
+        monkeypatch.setattr(checking, "_MOST_DRAWS", 2000)
     if method == "full sampler":
         monkeypatch.setattr(checking, "_STARTING_POINTS", 10**6)
     checked = checking.check(problem, proposal, 240, 0)
@@ -154,6 +162,45 @@ def test_a_network_serves_other_physics_bins_and_priors(found, wide, monkeypatch
     shift = other.samples("=1+1")["log_H2O"].median() - found.samples("=1+1")["log_H2O"].median()
     assert shift == pytest.approx(-1, abs=0.3)
     assert (other.samples("c")["log_H2O"] < -12).mean() > 0.3
+
+
+def test_a_cluster_gives_the_same_results_when_it_loses_a_worker(found, wide):
+    from distributed import Client, LocalCluster
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "processes": False}
+    with LocalCluster(**options, dashboard_address=None) as cluster, Client(cluster) as client:
+        killer = threading.Timer(0.5, client.retire_workers, [[*client.nthreads()][:1]])
+        killer.start()
+        remote = transit.survey(wide, model=found.model, scheduler=cluster.scheduler_address)
+        killer.join()
+    pd.testing.assert_frame_equal(remote.summary, found.summary)
+
+
+def test_planets_on_different_bins_are_each_fitted_on_their_own(found):
+    tables = []
+    for name, count in (("<b>", 16), ("=1+1", 23)):
+        bins = transit.Bins.from_centres(np.geomspace(1.2, 3.2, count))
+        system = SYSTEMS[SYSTEMS["planet"] == name]
+        depth = transit.simulate(parameters=system, bins=bins).table().spectra[0]
+        points = {"wavelength": bins.centres, "depth": depth, "error": 150e-6}
+        tables.append(system.loc[system.index.repeat(count)].assign(**points))
+    both = transit.survey(pd.concat(tables, ignore_index=True), model=found.model)
+    assert [len(problem.observation) for problem in both.problems.values()] == [16, 23]
+    assert both.planets["trusted"].all()
+    for name, truth in (("<b>", -4.5), ("=1+1", -5)):
+        assert both.samples(name)["log_H2O"].median() == pytest.approx(truth, abs=0.4)
+
+
+def test_a_submission_has_the_challenges_layout(found, tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="needs log_CO2"):
+        write_submission(found, tmp_path / "a.hdf5", 2022)
+    monkeypatch.setitem(submissions.COLUMNS, 2023, ["planet_radius", "log_H2O"])
+    write_submission(found, tmp_path / "a.hdf5", 2023)
+    with h5py.File(tmp_path / "a.hdf5") as file:
+        group = file["Planet_c"]
+        assert (group.attrs["ID"], len(file)) == ("c", 4)
+        assert group["weights"][:].sum() == pytest.approx(1)
+        np.testing.assert_array_equal(group["tracedata"][:, 1], found.samples("c")["log_H2O"])
 
 
 def test_a_bug_is_not_taken_for_a_bad_planet(found, wide, monkeypatch):
