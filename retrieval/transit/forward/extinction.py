@@ -30,7 +30,7 @@ _OPAQUE = 30.0
 # As the error of an opacity, this takes its gas out of the spectrum and leaves its weight.
 ABSENT_DEX = -30.0
 _TEMPERATURE_STEP, _MOST_TEMPERATURE_STEPS = 100.0, 40
-_COLLISION_TEMPERATURES = np.arange(50.0, 4001.0, 50.0)
+_COLLISION_TEMPERATURES = np.linspace(100**0.5, 3000**0.5, 100) ** 2
 
 
 def rayleigh_hydrogen(wavelength: np.ndarray | float) -> np.ndarray:
@@ -50,7 +50,7 @@ class Extinction(NamedTuple):
         lines: (gases, temperatures, layers, columns, slices) the optical depth, -ln of the mean
             transmission, of each ray that holds such a column of one gas. The sum over g-points is
             in it. Reading it sets the model's speed, so it is in float16.
-        temperatures: in K, evenly spaced.
+        temperatures: in K, with even square roots, since opacities change fastest in the cold.
         collisions: (its own temperatures, slices) in 1e-48 m^5, per H2 molecule squared, with its
             helium. Deep air can be hotter than the gases' tables reach, and absorbs mostly so.
         rayleigh: (slices,) in 1e-24 m^2, per H2 molecule, with its helium.
@@ -67,7 +67,7 @@ class Extinction(NamedTuple):
     def tabulate(cls, opacities: Opacities, slices: Bins, rays: Rays) -> Self:
         coldest, hottest = opacities.temperatures[[0, -1]]
         steps = min(math.ceil((hottest - coldest) / _TEMPERATURE_STEP), _MOST_TEMPERATURE_STEPS)
-        temperatures = np.linspace(coldest, hottest, steps + 1)
+        temperatures = np.linspace(coldest**0.5, hottest**0.5, steps + 1) ** 2
         # The fraction of a ray's gas at each pressure hardly depends on the planet, so the average
         # over pressure is taken here, once.
         fractions = rays.weights * np.exp(-rays.climbs)
@@ -138,11 +138,12 @@ class Extinction(NamedTuple):
 
 
 def _place(temperature: Array, nodes: np.ndarray) -> tuple[Array, Array]:
-    """The cooler of the two nearest even nodes, and the other's weight. The ends are held."""
-    steps = len(nodes) - 1
-    place = steps * ((temperature - nodes[0]) / (nodes[-1] - nodes[0])).clip(0, 1)
-    cooler = jnp.minimum(place.astype("i4"), steps - 1)
-    return cooler, place - cooler
+    """The cooler of the two nearest nodes, and the other's weight. The ends are held."""
+    steps, first, last = len(nodes) - 1, nodes[0] ** 0.5, nodes[-1] ** 0.5
+    temperature, step = temperature.clip(nodes[0], nodes[-1]), (last - first) / steps
+    cooler = ((jnp.sqrt(temperature) - first) / step).astype("i4").clip(0, steps - 1)
+    root = first + step * cooler
+    return cooler, (temperature - root**2) / (step * (2 * root + step))
 
 
 def _place_column(ratio: Array) -> tuple[Array, tuple[Array, Array]]:
