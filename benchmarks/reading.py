@@ -4,7 +4,6 @@ Each reading has a fresh process. Its times leave out the imports, and its peak 
 """
 
 import multiprocessing
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -14,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from benchmarks.measuring import peak_bytes, print_table
+from benchmarks.measuring import command_line, peak_bytes, print_table
 
 ROUNDS = 3
 
@@ -75,13 +74,16 @@ def _row(name: str, path: Path, size: float) -> str:
     return " | ".join([name, *cells])
 
 
-def main(megabytes: str = "500", *wanted: str) -> None:
+def main(megabytes: float, wanted: list[str]) -> None:
     heads = [f"Ours, {unit} | pandas, {unit} | Ratio" for unit in ("s", "CPU s", "peak MB")]
     with tempfile.TemporaryDirectory() as folder:
-        path, size = Path(folder, "table.csv"), 1e6 * float(megabytes)
+        path, size = Path(folder, "table.csv"), 1e6 * megabytes
         rows = (_row(name, path, size) for name in wanted or SHAPES)
         print_table(" | ".join(["Table", *heads]), rows)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    arguments = command_line(__doc__, "20 MB in place of 500").parse_args()
+    main(
+        20 if arguments.quick else 500, [n for n in SHAPES if any(p in n for p in arguments.names)]
+    )

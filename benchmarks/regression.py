@@ -67,7 +67,12 @@ def our_fit(batch: int, channels: int, dropout: float, steps: int, epochs: int) 
 
     x, y = _normal((batch * steps, channels), (batch * steps, _TARGETS))
     model = fdiv.CNNRegressor(
-        epochs=epochs, batch_size=batch, dropout=dropout, validation_fraction=0, random_state=0
+        weight=1.0,
+        epochs=epochs,
+        batch_size=batch,
+        dropout=dropout,
+        validation_fraction=0,
+        random_state=0,
     )
     return once(partial(model.fit, x, y), steps * epochs)
 

@@ -17,6 +17,7 @@ import pandas as pd
 import typer
 from real_tables import TARGETS, Row, once, read, with_foreign_peak
 from scipy.stats import gmean
+from scripts import run
 
 import retrieval
 from fdiv.splits import grouped_folds
@@ -97,4 +98,4 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run(main, __doc__, tables="gasoline", model="pls")

@@ -8,8 +8,8 @@ from pathlib import Path
 import jax
 import numpy as np
 import pandas as pd
-import typer
 from scipy.optimize import least_squares
+from scripts import run
 
 import retrieval
 from retrieval.transit import ForwardModel
@@ -64,4 +64,4 @@ def main(folder: Path, opacity: Path | None = None, planets: int | None = None) 
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run(main, __doc__, planets=5)

@@ -3,8 +3,8 @@
 python experiments/extensions.py guillot --out DIR [--count 50]
 python experiments/extensions.py preferences --out DIR [--count 20] [--strong 3]
 
-Both use made-up planets on Ariel's bins. The errors are a 40th of the amplitude in the first, and by
-default a 200th in the second.
+Both use made-up planets on Ariel's bins. The errors are a 40th of the amplitude in the first, and
+by default a 200th in the second.
 """
 
 from functools import cache

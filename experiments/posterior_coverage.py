@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import typer
 from scipy.stats import binom
+from scripts import run
 from trials import run_trials
 
 from retrieval import transit
@@ -57,4 +58,4 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run(main, __doc__, count=2, particles=200)

@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 import typer
 from real_tables import TARGETS, Row, once, read, with_foreign_peak
+from scripts import run
 
 import retrieval
 from fdiv.splits import grouped_folds
@@ -227,4 +228,4 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run(main, __doc__, tables="gasoline", model="pls", folds=1)

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import typer
 from scipy.stats import ks_2samp
+from scripts import run
 
 from retrieval.support.checkpoints import fingerprint, recalled, remembered
 from retrieval.support.running import Failure
@@ -104,4 +105,4 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run(main, __doc__, count=0, own=2, every=100)

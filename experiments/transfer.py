@@ -16,6 +16,7 @@ import pandas as pd
 import typer
 from real_tables import CORN, Row, once, read, with_foreign_peak
 from scipy.stats import gmean
+from scripts import run
 
 import retrieval
 from retrieval.calibration.scores import estimates
@@ -73,4 +74,4 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run(main, __doc__, tables="corn_mp5", model="pls", folds=2)

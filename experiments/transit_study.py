@@ -14,6 +14,7 @@ from typing import Annotated
 import pandas as pd
 import typer
 from scipy.stats import gmean
+from scripts import run
 from transit_data import write_data_report
 
 import retrieval
@@ -122,4 +123,4 @@ def markdown(table: pd.DataFrame) -> str:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run(main, __doc__, n=600)

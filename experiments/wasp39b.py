@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import typer
 from matplotlib.figure import Figure
+from scripts import run
 from transit_study import TARGETS
 
 import retrieval
@@ -113,4 +114,4 @@ def in_context(test: retrieval.Table, predictions: pd.DataFrame, answer: pd.Seri
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run(main, __doc__, n=600)

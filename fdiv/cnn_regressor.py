@@ -31,12 +31,12 @@ class CNNRegressor(NetworkRegressor):
 
     Targets are standardised, and may be NaN where missing. Spectra are shifted and scaled by one
     number each, so their units don't matter and their shape is kept. The defaults are the paper's
-    network and algorithm. The settings from ``optimizer`` to ``averaging`` are additions to them.
+    network and training. The settings from ``optimizer`` to ``averaging`` are additions to them.
 
     Args:
         epochs: passes over the training rows. None is as many as make 1000 steps, and at least 10.
         batch_size: rows a step.
-        weight: w in MSE + w (D - gamma)^2; 0 turns the divergence off.
+        weight: w in MSE + w (D - gamma)^2; 0, the default, turns the divergence off.
         target_divergence: gamma.
         scale: the divergence's lambda, in standard deviations of the targets.
         paired: whether each prediction's own target is left out of its neighbours.
@@ -74,7 +74,7 @@ class CNNRegressor(NetworkRegressor):
 
     epochs: int | None = 500
     batch_size: int = 16
-    weight: float = 1.0
+    weight: float = 0.0
     target_divergence: float = -0.1
     scale: float = 2.0
     paired: bool = False

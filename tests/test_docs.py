@@ -6,20 +6,31 @@ import jax
 import pytest
 import typer
 
-from retrieval.cli import app
+from retrieval.cli import app, main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
+    "page",
+    [p for p in PAGES if "```python" in p.read_text()],
+    ids=lambda p: f"{p.parent.name}/{p.name}",
 )
 @pytest.mark.users_network
 def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    with jax.numpy_rank_promotion("allow"):
-        exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), {})
+    # The other pages' commands name the reader's own files, so only a tutorial's can run.
+    languages = "python|sh" if page.parent.name == "tutorials" else "python"
+    names = {}
+    for language, block in re.findall(rf"```({languages})\n(.*?)```", page.read_text(), re.DOTALL):
+        with jax.numpy_rank_promotion("allow"):
+            if language == "python":
+                exec(block, names)
+                continue
+            for line in block.replace("\\\n", "").splitlines():
+                with pytest.raises(SystemExit, match=r"^0$"):
+                    main(shlex.split(line)[1:])
     output = capsys.readouterr().out
     assert output
     assert "nan" not in output.lower()

@@ -17,6 +17,7 @@ from retrieval.calibration.standards import identities
 from retrieval.calibration.suspects import Fault, Suspect, sentinels, suspect_notes
 from retrieval.regressors.base import overall
 from retrieval.regressors.folds import out_of_fold
+from retrieval.support.constants import DEVIATIONS_PER_MAD
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
 from retrieval.support.names import listing, snake_case
@@ -29,7 +30,7 @@ _MOST_NARROWNESS = 9.0
 # A few standards tell methods apart poorly, so one must have this fraction of an offset's error.
 _CLEARLY_BETTER = 0.95
 # A label is wrong beyond this many standard deviations of the others' errors.
-_LIMIT, _DEVIATIONS_PER_MAD = 8.0, 1.4826
+_LIMIT = 8.0
 
 
 def transfer(
@@ -190,7 +191,7 @@ def _screened(
         misses = np.abs(true - (line := slope * predicted + bias))[known]
         # A few misses can all be small by chance, and the labels' own spread keeps them in scale.
         spread = np.median(np.abs(true[known] - np.median(true[known])))
-        least = max(_DEVIATIONS_PER_MAD * np.median(misses), spread / 2)
+        least = max(DEVIATIONS_PER_MAD * np.median(misses), spread / 2)
         deviations = misses / np.maximum(usual[known, target], least)
         for row, far in zip(
             known[deviations > _LIMIT], deviations[deviations > _LIMIT], strict=True

@@ -32,7 +32,6 @@ class CNN(fdiv.CNNRegressor, Regressor):
     """:class:`fdiv.CNNRegressor`, with the additions that let it beat PLS on small tables."""
 
     epochs: int | None = None
-    weight: float = 0.0
     optimizer: str = "adamw"
     treatment: str | None = "auto"
     linear_path: bool = True

@@ -59,8 +59,8 @@ class Table:
 
         Example:
             >>> table = Table.from_arrays([[1, 2, 3]], [900, 800, 700], {"fat": [12.5]}, unit="nm")
-            >>> print(table.axis, table.spectra, table.labels(["fat"]))
-            3 channels from 700 to 900 nm [[3. 2. 1.]] [[12.5]]
+            >>> print(table.axis, table.spectra, table.labels(["fat"]).item())
+            3 channels from 700 to 900 nm [[3. 2. 1.]] 12.5
         """
         values = np.atleast_2d(np.asarray(spectra, float))
         rows, channels = len(values), values.shape[1]

@@ -76,8 +76,14 @@ def _hint(key: str) -> str:
 def _doubt(mass: float | None, radius: float | None, least: bool) -> str:
     if mass and least:
         return " The mass is a minimum, M sin i."
-    if mass and radius and radius < _SMALLEST_GIANT:
-        volume = 4 / 3 * math.pi * (radius * constants.JUPITER_RADIUS) ** 3
-        if (density := mass * constants.JUPITER_MASS / volume / 1000) > _DOUBTFUL_DENSITY:
-            return f" The mass may be an upper limit: it makes a density of {density:.0f} g/cm^3."
+    if not (mass and radius and radius < _SMALLEST_GIANT):
+        return ""
+    if (density := density_of(mass, radius)) > _DOUBTFUL_DENSITY:
+        return f" The mass may be an upper limit: it makes a density of {density:.0f} g/cm^3."
     return ""
+
+
+def density_of(mass: float, radius: float) -> float:
+    """In g/cm^3, from Jupiters."""
+    volume = 4 / 3 * math.pi * (radius * constants.JUPITER_RADIUS) ** 3
+    return mass * constants.JUPITER_MASS / volume / 1000

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.optimize import brentq
 
+from retrieval.support.constants import DEVIATIONS_PER_MAD
 from retrieval.support.reasons import Reason
 from retrieval.transit.observations import Observation
 from retrieval.transit.retrieving.verdicts import Doubt
@@ -14,7 +15,6 @@ MOST_ERROR_FACTOR, _MOST_STRETCH = 2.0, 5.0
 # A point is named beyond 4 standard deviations, and by itself counts for at most 3.
 _OUTLYING, _LONE_POINT = 4.0, 3.0
 _STRAY = 6.0
-_DEVIATIONS_PER_MAD = 1.4826
 
 
 class Residuals(NamedTuple):
@@ -85,7 +85,7 @@ class Residuals(NamedTuple):
 
 def outlying(scores: np.ndarray, limit: float = _OUTLYING) -> np.ndarray:
     """Booleans for the residuals, in standard deviations, that stand out even from a poor fit's."""
-    scatter = max(1.0, _DEVIATIONS_PER_MAD * float(np.median(np.abs(scores))))
+    scatter = max(1.0, DEVIATIONS_PER_MAD * float(np.median(np.abs(scores))))
     return np.abs(scores) > limit * scatter
 
 

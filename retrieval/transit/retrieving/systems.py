@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from retrieval.support import constants
 from retrieval.support.errors import InputError
 from retrieval.support.names import listing
 from retrieval.transit.forward.priors import Fixed, Normal, Prior, Uniform
 from retrieval.transit.known_planets import find_planet
+from retrieval.transit.known_planets.finding import density_of
 
 EARTH_MASSES_PER_JUPITER, _EARTH_RADII_PER_JUPITER = 317.83, 11.209
 # In Jupiters: deuterium burns above the first mass and hydrogen above the second.
@@ -91,8 +91,7 @@ def _refuse_impossible(mass: float, radius: float) -> None:
             f"No planet has a radius of {radius:g} Jupiters. Is it in Earths? That would be "
             f"{radius / _EARTH_RADII_PER_JUPITER:.3g} Jupiters."
         )
-    volume = 4 / 3 * np.pi * (radius * constants.JUPITER_RADIUS) ** 3
-    density = mass * constants.JUPITER_MASS / volume / 1000
+    density = density_of(mass, radius)
     too_dense = density > _DENSEST_PLANET and radius < _SMALLEST_BROWN_DWARF
     if too_dense or mass > _HEAVIEST_BROWN_DWARF:
         raise InputError(

@@ -24,7 +24,10 @@ def simulated(
 ) -> tuple[list[Planet], np.ndarray]:
     """Planets with these systems and errors, and their truths as the priors' cdfs.
 
-    Their opacities are off by the stated errors. A draw is kept if its depth is within a factor of
+    Their noise is as stated, so that they tell as much as real ones, and their opacities are off by
+    the stated errors.
+
+    A draw is kept if its depth is within a factor of
     2 of the real planet's, since the data tell that much, and so coverage is left as it is.
     """
     random, made, truths = np.random.default_rng([seed, count]), [], []
@@ -32,6 +35,7 @@ def simulated(
         problem = problems[int(random.integers(len(problems)))]
         likelihood, binned = problem.likelihood, problem.binned
         cdfs = random.random((_DRAWS, len(likelihood.free)))
+        cdfs[:, np.equal(likelihood.free, Noise.EXTRA)] = 0
         sliced = likelihood.sliced(cdfs, opacity_error.draws(likelihood.model, _DRAWS, random))
         spectra = sliced @ np.asarray(likelihood.binning).T
         ratio = np.median(spectra, 1) / np.median(1e6 * binned.depth)
@@ -67,4 +71,5 @@ def coverage(documents: Sequence[Any], truths: np.ndarray, free: Sequence[str]) 
                 (answer, level, *own, len(done)) for own in zip(free, held, widths, strict=True)
             ]
     columns = ["answer", "level", "parameter", "coverage", "width", "planets"]
-    return pd.DataFrame(rows, columns=columns)
+    # The extra noise was not drawn from its prior, so its intervals promise nothing.
+    return pd.DataFrame([row for row in rows if row[2] != Noise.EXTRA], columns=columns)
