@@ -1,4 +1,4 @@
-"""Reading a large CSV, beside pandas: python -m benchmarks.reading [MEGABYTES [CASE...]].
+"""Reading a large CSV, beside pandas: python -m benchmarks.reading.
 
 Each reading has a fresh process. Its times leave out the imports, and its peak memory does not.
 """

@@ -221,9 +221,11 @@ def main(
 ) -> None:
     rows, options = [], {"model": model, "scheme": scheme}
     for fold, name in product(range(folds), split_names(tables)):
-        for trial, run in Trials(folder, name, fold, options).all():
+        for trial, work in Trials(folder, name, fold, options).all():
             if not trials or trial in split_names(trials):
-                rows.append(once(out, {"table": name, "fold": fold, "trial": trial} | options, run))
+                rows.append(
+                    once(out, {"table": name, "fold": fold, "trial": trial} | options, work)
+                )
     print(summary(rows).to_string())
 
 

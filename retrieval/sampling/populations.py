@@ -83,7 +83,7 @@ class Population:
             self.log_likelihood(scipy.special.ndtr(positions)) - (positions**2).sum(1) / 2
         )
         log_ratio = np.fmax(log_posterior - log_start, LOG_ZERO).astype(np.float32)
-        particles = jax.device_put(_Particles(positions, log_start, log_ratio))
+        particles = _Particles(*jax.device_put((positions, log_start, log_ratio)))
         self.state = self.state._replace(particles=particles)
         self.evaluations += len(positions)
         self.keep(np.ones(len(positions)))

@@ -56,7 +56,8 @@ def problems_of(
 
     A planet that is no example may still turn out to be unsound when it is fitted.
     """
-    problems, examples, skipped = Problems({}, setup, priors), [], {}
+    problems, skipped = Problems({}, setup, priors), {}
+    examples: list[Problem] = []
     wanted = set(np.linspace(0, len(catalogue) - 1, _MOST_EXAMPLES).round())
     for row, name in enumerate(catalogue.planets["planet"]):
         try:

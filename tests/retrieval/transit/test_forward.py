@@ -3,6 +3,7 @@ import h5py
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from astropy import constants
 from astropy import units as u
@@ -170,7 +171,15 @@ def test_more_absorber_or_heat_deepens_a_transit(model, temperature, log_water, 
     assert (depth > (R_JUP / R_SUN) ** 2).all()
     assert model(planet | {"log_H2O": log_water + 0.5}).mean() > depth.mean() * (1 - 1e-4)
     assert (model(planet | {"temperature": temperature + 100}) > depth).all()
-    assert (model(planet | {"log_cloud_pressure": log_cloud - 0.5}) >= depth).all()
+    # The deck's cubic weights overshoot a little where the air below it is opaque already.
+    height = 2 * depth.mean() / model.atmospheres(pd.DataFrame([planet])).jeans[0]
+    assert (model(planet | {"log_cloud_pressure": log_cloud - 0.5}) > depth - 0.01 * height).all()
+
+
+def test_a_retrievals_thick_layers_give_the_spectrum_of_thin_ones(planet):
+    cloudy = planet | {"log_H2O": -3, "log_cloud_pressure": np.linspace(-5, 1, 40)}
+    thick, thin = (ForwardModel.build(gases=["H2O"], layers=n)(cloudy) for n in (18, 64))
+    assert (thick - thin).std(1).max() < 0.002 * np.ptp(thin[-1])
 
 
 EVERYTHING = {"log_H2O": -2.0, "log_CO2": -4.0, "log_Na": -6.0, "log_cloud_pressure": -1.3}

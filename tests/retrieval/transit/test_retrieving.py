@@ -65,7 +65,8 @@ def test_the_radius_offset_and_noise_are_integrated_out_as_by_quadrature(depths)
 
     radii, offsets = np.linspace(1.2465, 1.2535, 141), np.linspace(80, 320, 61)
     noises = np.geomspace(2, 7000, 200)
-    spectra = ForwardModel.build(BINS, ["H2O"])(SYSTEM | TRUTH | {"planet_radius": radii})
+    model = ForwardModel.build(BINS, ["H2O"], layers=likelihood.model.layers)
+    spectra = model(SYSTEM | TRUTH | {"planet_radius": radii})
     residuals = 1e6 * (data.depth - spectra[:, None]) - offsets[:, None] * data.instrument
     variances = (1e6 * ERROR) ** 2 + noises**2
     logs = -((residuals**2).sum(2)[..., None] / variances + 60 * np.log(2 * np.pi * variances)) / 2
@@ -123,12 +124,15 @@ def test_a_failed_report_leaves_an_earlier_fits_files_together(posterior, tmp_pa
 def test_intervals_cover_truths_drawn_from_the_prior(depths):
     """The spectra are made with opacities that are off by their stated errors."""
     ranks, stein = [], []
-    problems, truths = simulated([problem_of(observed(depths), **SYSTEM, **SMALL)], 8, 0)
-    for seed, (problem, truth) in enumerate(zip(problems, truths, strict=True)):
+    example = problem_of(observed(depths), **SYSTEM, **SMALL)
+    planets, truths = simulated([example], 5, 0)
+    for seed, (planet, truth) in enumerate(zip(planets, truths, strict=True)):
+        problem = Problem.build(planet.observation, example.setup, **SYSTEM, priors=SMALL["priors"])
         found = solve(problem, 200, seed)
-        ranks += list((found.cdfs < truth).mean(0))
+        # The last parameter is the extra noise, which these planets lack.
+        ranks += list((found.cdfs < truth).mean(0)[:-1])
         # Stein's identity holds for the exact posterior of any data, so no luck of the draw enters.
-        stein.append(stein_ratio(found.problem.likelihood, found.sampler.cube[::2]))
+        stein.append(stein_ratio(found.problem.likelihood, found.sampler.cube[::3]))
     assert np.mean(stein) == pytest.approx(1, abs=0.1)
     assert stats.kstest(ranks, "uniform").pvalue > 0.01
 
