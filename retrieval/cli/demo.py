@@ -11,7 +11,9 @@ def demo(
     label_noise: Annotated[
         float, Option(min=0, max=10, help="Error of the labels, as a share of their spread.")
     ] = 0.05,
-    epochs: Annotated[int, Option(min=1, help="Passes of the CNN over the data.")] = 150,
+    epochs: Annotated[
+        int | None, Option(min=1, help="Passes of the CNN over the data. Default: the model's.")
+    ] = None,
     spectra: Annotated[
         int, Option(min=100, max=10**5, help="The number of transit spectra to simulate.")
     ] = 5000,

@@ -44,7 +44,7 @@ def planets_demo(folder: Path, count: int) -> pd.DataFrame:
     return ranking_table(found)
 
 
-def rocks_demo(folder: Path, label_noise: float, epochs: int) -> pd.DataFrame:
+def rocks_demo(folder: Path, label_noise: float, epochs: int | None) -> pd.DataFrame:
     """Write the tables, a model, its predictions and a report; return the test scores as text."""
     rocks = synthetic_rocks(
         _TRAINING_ROCKS + _TEST_ROCKS, replicates=_REPLICATES, label_noise=label_noise

@@ -13,7 +13,9 @@ X = Y @ np.exp(-((np.arange(52) - np.array([[10], [45]])) ** 2) / 8) + RANDOM.no
 
 
 def fitted(x=X, y=Y, **settings):
-    return CNNRegressor(**{"epochs": 3, "random_state": 0} | settings).fit(x[:120], y[:120])
+    return CNNRegressor(**{"weight": 1.0, "epochs": 3, "random_state": 0} | settings).fit(
+        x[:120], y[:120]
+    )
 
 
 @parametrize_with_checks([CNNRegressor(epochs=15)])

@@ -141,7 +141,7 @@ def test_stacking_agrees_with_scikit_learns_on_grouped_folds():
 
 
 def test_on_a_large_table_auto_tries_a_network_and_keeps_what_wins(monkeypatch):
-    monkeypatch.setattr("fdiv.estimators._MLP_MOST_EPOCHS", 20)
+    monkeypatch.setattr("fdiv.mlp_regressor._MOST_EPOCHS", 20)
     for module in ("auto", "kernel"):
         monkeypatch.setattr(f"retrieval.regressors.{module}.EXACT_ROWS", 300)
     monkeypatch.setattr("retrieval.regressors.kernel._SCREENING_ROWS", 150)

@@ -111,8 +111,8 @@ def test_a_folder_sets_the_range_and_the_rest_is_built_in_and_says_so(tmp_path):
         in mixed.caveats()
     )
     tables = ForwardModel.build(BINS, mixed).extinction
-    assert tables.temperatures[-5] == 3000
-    np.testing.assert_array_equal(tables.lines[1, -1], tables.lines[1, -5])
+    assert tables.temperatures[-4] < 3000 < tables.temperatures[-3]
+    np.testing.assert_array_equal(tables.lines[1, -1], tables.lines[1, -3])
     assert mixed.covers(Bins.from_centres([0.9, 1.5, 2.0], 0.1)).tolist() == [False, True, False]
 
 
