@@ -1,9 +1,9 @@
 """The built-in tables and the code that builds them, against laboratory facts and other tables."""
 
 import numpy as np
+import opacity_accuracy
 import pytest
 
-from experiments import opacity_accuracy
 from retrieval.axes import Bins
 from retrieval.transit.opacities import builtin
 from retrieval.transit.opacities.files import open_table

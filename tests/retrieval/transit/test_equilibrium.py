@@ -131,7 +131,7 @@ def test_a_spectrum_is_near_that_of_its_derived_gases(model, planet):
 
 def test_against_fastchem():
     pytest.importorskip("pyfastchem")
-    from experiments.equilibrium_accuracy import Solver, tabulated
+    from equilibrium_accuracy import Solver, tabulated
 
     points = np.transpose(drawn((-1, 2), (0.1, 0.7), (-6, 1), (700, 2500)))[:20]
     solver = Solver()

@@ -233,7 +233,7 @@ def test_bins_and_population_resemble_ariels(real_data):
 
 @pytest.mark.parametrize(("opacity", "limit"), [(None, 0.06), ("transit/opacity/ariel52", 0.03)])
 def test_the_challenges_spectra_can_be_fitted(real_data, opacity, limit):
-    from experiments.challenge_fits import best_fits
+    from challenge_fits import best_fits
 
     fits = best_fits(real_data / "transit/ariel_challenge", opacity and real_data / opacity, 25)
     assert fits["residual"].median() < limit
