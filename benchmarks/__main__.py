@@ -22,8 +22,14 @@ _DISTRIBUTIONS = {"nautilus": "nautilus-sampler"}
 _COMPARISONS = {
     "whole study": (study.comparison, "torch"),
     "large svm": (support_vectors.comparison, "sklearn"),
-    "posterior, nautilus": (partial(posterior.comparison, posterior.nautilus), "nautilus"),
-    "posterior, dynesty": (partial(posterior.comparison, posterior.dynesty), "dynesty"),
+    **{
+        f"posterior {spectrum}, {peer.__name__}": (
+            partial(posterior.comparison, spectrum, peer),
+            peer.__name__,
+        )
+        for peer in (posterior.nautilus, posterior.dynesty)
+        for spectrum in posterior.SPECTRA
+    },
 }
 
 

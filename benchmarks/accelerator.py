@@ -90,11 +90,11 @@ def _spectra() -> Work:
 
 
 def _posterior() -> Work:
-    from benchmarks.posterior import WASP_39, observed
+    from benchmarks.posterior import wasp39b
     from retrieval import transit
 
-    observation = observed()
-    return lambda: np.array(transit.retrieve(observation, **WASP_39).samples["temperature"].mean())
+    observation, system = wasp39b()
+    return lambda: np.array(transit.retrieve(observation, **system).samples["temperature"].mean())
 
 
 def _features(values: np.ndarray, axis: int) -> np.ndarray:

@@ -9,7 +9,6 @@ from typing import Any
 import joblib
 import numpy as np
 
-WASP_39 = {"star_radius": 0.939, "planet_mass": 0.281, "planet_radius": 1.279}
 _NAUTILUS_LIVE, _EFFECTIVE = 1000, 1000
 # With shorter walks, dynesty's medians have not settled.
 _DYNESTY_LIVE, _WALKS = 500, 120
@@ -18,18 +17,40 @@ _DYNESTY_LIVE, _WALKS = 500, 120
 Result = tuple[np.ndarray, float, int]
 
 
-def observed() -> Any:
-    """The file that RETRIEVAL_WASP39B names, or else a simulated spectrum like NIRSpec PRISM's."""
+def _simulated(centres: np.ndarray, system: dict[str, float], error: float, **truth: float) -> Any:
     from retrieval import transit
 
-    if path := os.environ.get("RETRIEVAL_WASP39B"):
-        return transit.read_observation(path)
-    bins = transit.Bins.from_centres(np.geomspace(0.55, 5.3, 200))
+    bins = transit.Bins.from_centres(centres)
+    model = transit.ForwardModel.build(bins, ["H2O", "CO2", "CH4", "Na"])
+    depths = np.random.default_rng(0).normal(model(system | truth), error)
+    return transit.Observation.from_arrays(bins.centres, bins.widths, depths, error)
+
+
+def wasp39b() -> tuple[Any, dict[str, Any]]:
+    """The file that RETRIEVAL_WASP39B names, or else a simulated spectrum like NIRSpec PRISM's."""
+    system = {"star_radius": 0.939, "planet_mass": 0.281, "planet_radius": 1.279}
     truth = {"temperature": 900, "log_H2O": -3, "log_CO2": -4.5, "log_Na": -5.5}
-    model = transit.ForwardModel.build(bins, ["H2O", "CO2", "Na"])
-    depths = model(WASP_39 | truth | {"planet_radius": 1.22, "log_cloud_pressure": -2.5})
-    depths += np.random.default_rng(0).normal(0, 1e-4, 200)
-    return transit.Observation.from_arrays(bins.centres, bins.widths, depths, 1e-4)
+    truth |= {"planet_radius": 1.22, "log_cloud_pressure": -2.5}
+    centres = np.geomspace(0.55, 5.3, 200)
+    return os.environ.get("RETRIEVAL_WASP39B") or _simulated(centres, system, 1e-4, **truth), system
+
+
+def two_modes() -> tuple[Any, dict[str, Any]]:
+    """A clear sub-Neptune in one water band, which a trace of water fits as well as steam does."""
+    system = {"star_radius": 0.45, "planet_mass": 0.03, "planet_radius": 0.24}
+    spectrum = _simulated(np.linspace(1.13, 1.65, 25), system, 3e-5, temperature=600, log_H2O=-4.7)
+    clear = {"log_cloud_pressure": 1, "log_haze": -9, "haze_slope": -4}
+    return spectrum, system | {"priors": clear | {"log_H2O": (-12, 0), "temperature": (400, 800)}}
+
+
+def fresh() -> tuple[Any, dict[str, Any]]:
+    """A cool, cloudy Saturn with methane, which played no part in the sampler's design."""
+    system = {"star_radius": 0.8, "planet_mass": 0.35, "planet_radius": 0.95}
+    truth = {"temperature": 750, "log_H2O": -3.2, "log_CH4": -3.8, "log_cloud_pressure": -1.7}
+    return _simulated(np.geomspace(0.85, 5.1, 90), system, 5e-5, **truth), system
+
+
+SPECTRA = {"wasp39b": wasp39b, "two modes": two_modes, "fresh": fresh}
 
 
 def nautilus(likelihood: Any) -> Result:
@@ -75,15 +96,15 @@ def dynesty(likelihood: Any) -> Result:
     return found.samples_equal(random), found.logz[-1], found.ncall.sum()
 
 
-def comparison(peer: Callable[[Any], Result]) -> str:
+def comparison(spectrum: str, peer: Callable[[Any], Result]) -> str:
     import pandas as pd
 
     from retrieval import transit
 
-    observation, seconds = observed(), []
+    (observation, options), seconds = SPECTRA[spectrum](), []
     for seed in range(2):
         start = time.perf_counter()
-        ours = transit.retrieve(observation, **WASP_39, seed=seed, progress=False)
+        ours = transit.retrieve(observation, **options, seed=seed, progress=False)
         seconds.append(time.perf_counter() - start)
     likelihood, start = ours.problem.likelihood, time.perf_counter()
     points, log_evidence, evaluations = peer(likelihood)
@@ -94,10 +115,10 @@ def comparison(peer: Callable[[Any], Result]) -> str:
     )
     gaps = (own.median() - other.median()).abs() / own.std()
     return (
-        f"Ours, {len(likelihood.free)} parameters: {seconds[0]:.0f} s cold and {seconds[1]:.0f} s "
-        f"warm, {ours.sampler.evaluations:,} evaluations, log evidence "
+        f"Ours on {spectrum}, {len(likelihood.free)} parameters: {seconds[0]:.0f} s first and "
+        f"{seconds[1]:.0f} s warm, {ours.sampler.evaluations:,} evaluations, log evidence "
         f"{ours.sampler.log_evidence:.2f}.\n"
-        f"{peer.__name__}: {peer_seconds:.0f} s ({peer_seconds / seconds[0]:.1f}x cold, "
+        f"{peer.__name__}: {peer_seconds:.0f} s ({peer_seconds / seconds[0]:.1f}x first, "
         f"{peer_seconds / seconds[1]:.1f}x warm), {evaluations:,} evaluations, log evidence "
         f"{log_evidence:.2f}. Medians differ by {gaps.mean():.2f} deviations on average, and at "
         f"most by {gaps.max():.2f} ({gaps.idxmax()})."

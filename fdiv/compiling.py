@@ -1,26 +1,39 @@
-"""Compiling once, with the XLA settings that suit long chains of elementwise work on a CPU."""
+"""Compiling once, with the XLA settings that suit the work on a CPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
 import jax
 import numpy as np
 
-# Other backends ignore both.
-_OPTIONS = {
+from fdiv.devices import on_cpu
+
+# These suit long chains of elementwise work. Other backends ignore both.
+_FAST_TO_RUN = {
     # By default XLA leaves half of each AVX-512 register unused.
     "xla_cpu_prefer_vector_width": 512,
     # Running operations side by side keeps more activations alive than the cache holds.
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
 }
+# These halve the time to compile, and may double the time to run.
+_FAST_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
 
 
 @cache
 def tuned_jit(function: Callable[..., Any], static_argnums: tuple[int, ...]) -> Callable[..., Any]:
     """The jitted function, which cannot be called from inside another jit."""
-    options = {name: value for name, value in _OPTIONS.items() if _is_known(name, value)}
-    return jax.jit(function, static_argnums=static_argnums, compiler_options=options)
+    return jax.jit(function, static_argnums=static_argnums, compiler_options=_known(_FAST_TO_RUN))
+
+
+@cache
+def quick_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Likewise, for a function that is run so little that compiling it takes longer."""
+    return jax.jit(function, compiler_options=quick_options())
+
+
+def quick_options() -> dict[str, Any]:
+    return _known(_FAST_TO_COMPILE) if on_cpu() else {}
 
 
 def map_blocks(function: Callable[[Any], Any], rows: Any, size: int) -> Any:
@@ -35,6 +48,10 @@ def map_blocks(function: Callable[[Any], Any], rows: Any, size: int) -> Any:
         block = [np.resize(leaf[start : start + size], (size, *leaf.shape[1:])) for leaf in leaves]
         results.append(function(jax.tree.unflatten(structure, block)))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+
+
+def _known(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if _is_known(name, value)}
 
 
 @cache

@@ -74,15 +74,27 @@ class AutoregressiveMixture(nnx.Module):
 
     def log_density(self, points: Array, contexts: Array) -> Array:
         """(rows,) for (rows, dimensions) points and (rows or 1, features) contexts."""
+        return self.embedded_log_density(points, self.embed(contexts))
+
+    def sample(self, key: Array, context: Array, count: int) -> tuple[Array, Array]:
+        """(count, dimensions) points for one context, and their (count,) log densities."""
+        return self.embedded_sample(key, self.embed(context[None]), count)
+
+    def embed(self, contexts: Array) -> Array:
+        """(dimensions, rows, hidden) all that each coordinate's perceptron is told of contexts."""
+        return self.body(contexts).reshape(len(contexts), len(self.bias[...]), -1).swapaxes(0, 1)
+
+    def embedded_log_density(self, points: Array, embedding: Array) -> Array:
+        """:meth:`log_density`, from what :meth:`embed` gives."""
 
         def one(head: _Head, values: Array) -> Array:
             return _log_density(_mixture(head, points), values)
 
-        return jax.vmap(one)(self._heads(contexts), points.T).sum(0)
+        return jax.vmap(one)(self._heads(embedding), points.T).sum(0)
 
-    def sample(self, key: Array, context: Array, count: int) -> tuple[Array, Array]:
-        """(count, dimensions) points for one context, and their (count,) log densities."""
-        heads, (choosing, moving) = self._heads(context[None]), jax.random.split(key)
+    def embedded_sample(self, key: Array, embedding: Array, count: int) -> tuple[Array, Array]:
+        """:meth:`sample`, from what :meth:`embed` gives."""
+        heads, (choosing, moving) = self._heads(embedding), jax.random.split(key)
         shape = len(heads.number), count
 
         def draw(points: Array, own: tuple[_Head, Array, Array]) -> tuple[Array, Array]:
@@ -101,11 +113,9 @@ class AutoregressiveMixture(nnx.Module):
         points, terms = lax.scan(draw, jnp.zeros(shape[::-1], "f4"), (heads, *randomness))
         return points, terms.sum(0)
 
-    def _heads(self, contexts: Array) -> _Head:
-        dimensions = len(self.bias[...])
-        embedded = self.body(contexts).reshape(len(contexts), dimensions, -1).swapaxes(0, 1)
+    def _heads(self, embedding: Array) -> _Head:
         weights = self.first[...], self.second[...], self.last[...], self.bias[...]
-        return _Head(jnp.arange(dimensions), embedded, *weights)
+        return _Head(jnp.arange(len(embedding)), embedding, *weights)
 
 
 def _mixture(head: _Head, points: Array) -> tuple[Array, Array, Array]:

@@ -5,7 +5,9 @@ from pathlib import Path
 import hypothesis
 import jax
 import pytest
+from jax._src import compiler
 
+from fdiv.compiling import quick_options
 from retrieval.support.devices import allocate_on_demand
 
 HIGHEST = jax.lax.Precision.HIGHEST
@@ -16,6 +18,25 @@ allocate_on_demand()  # The tests start several processes, which may share one G
 jax.config.update("jax_numpy_rank_promotion", "raise")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_compiler(request):
+    """Most tests compile for longer than they run, so XLA is asked to optimise less.
+
+    A module with the mark ``full_compiler`` gets the code that users get.
+    """
+    quick, usual = quick_options(), compiler.get_compile_options
+
+    def options(*arguments, env_options_overrides=None, **others):
+        own = env_options_overrides or {}
+        chosen = quick | (own or {"xla_backend_optimization_level": 0})
+        return usual(*arguments, env_options_overrides=chosen, **others)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if quick and not request.node.get_closest_marker("full_compiler"):
+            patch.setattr(compiler, "get_compile_options", options)
+        yield
 
 
 @pytest.fixture

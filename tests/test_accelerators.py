@@ -115,7 +115,7 @@ def test_the_samplers_steps_lower():
         old = populations._Particles(x, x[:, 0], x[:, 1])
         cube, *proposed = populations._propose(mixture, mixture, old, 0.5, keys, np.int32(0))
         new, _ = populations._decide(old, *proposed, -(cube**2).sum(1), 0.5, -np.inf)
-        return populations._weigh(new.log_ratio, 0.5)
+        return populations._increase(new.log_ratio, 0.5)
 
     assert all("tensor<24xf32>" in program for program in lowered(jax.jit(step), X, keys))
 

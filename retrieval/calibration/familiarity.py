@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from fdiv.splits import grouped_folds
+from fdiv.treatments import normalise
 from retrieval.calibration.intervals import conformal_quantiles
-from retrieval.preprocessing.normalising import normalise
 from retrieval.regressors.folds import out_of_fold
 
 Transform = Callable[[np.ndarray], np.ndarray]

@@ -41,6 +41,12 @@ def migrate(document: Document, version: int) -> None:
             pipeline |= {"spectra": _chain(**pipeline["spectra"]), "correction": None}
             _move_scaling(pipeline["targets"], pipeline["fitted"])
             _chain_members(document["name"], pipeline["fitted"])
+            if document["name"] == "cnn":  # It was the paper's network, without the additions.
+                # Importing it loads Flax, which other models need not wait for.
+                from retrieval.regressors.networks import PAPER_NETWORK
+
+                pipeline["settings"] |= PAPER_NETWORK
+                pipeline["fitted"] |= {"treatment_": "raw", "linear_": None}
 
 
 def _chain(transform: str, **state: Any) -> Document:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from retrieval.preprocessing.normalising import normalise
+from fdiv.treatments import normalise
 from retrieval.regressors.rbf import squared_distances
 
 _MOST_PROBES, _MOST_NEIGHBOURS = 300, 5000

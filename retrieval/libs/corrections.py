@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from fdiv.treatments import divide
 from retrieval.axes import Axis, unit_in
-from retrieval.preprocessing.normalising import divide
 from retrieval.preprocessing.steps import Step
 from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike, check_readable

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from fdiv.treatments import divide
 from retrieval.axes import Axis
-from retrieval.preprocessing.normalising import divide
 from retrieval.preprocessing.steps import Step, check_whole
 from retrieval.support.errors import InputError
 

@@ -1,10 +1,10 @@
 """Steps that change what a spectrum's shape stresses."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from fdiv.treatments import savitzky_golay
 from retrieval.axes import Axis
 from retrieval.preprocessing.steps import Step, check_whole
 from retrieval.support.errors import InputError
@@ -39,14 +39,8 @@ class Derivative(Step):
             raise InputError(f"A window needs an odd number of channels, not {self.window}.")
 
     def __call__(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
-        from scipy.ndimage import correlate1d
-
-        edge = self.window // 2
-        fit = np.linalg.pinv(np.vander(np.linspace(-1, 1, self.window), self.degree + 1, True))
-        weights = fit[self.order] * math.factorial(self.order) / edge**self.order
-        # SciPy takes half the time for weights that are exactly even or odd.
-        weights = (weights + (-1) ** self.order * weights[::-1]) / 2
-        return correlate1d(spectra, weights, axis=1).take(self._whole_windows(axis), axis=1)
+        filtered = savitzky_golay(spectra, self.order, self.window, self.degree)
+        return filtered.take(self._whole_windows(axis), axis=1)
 
     def __str__(self) -> str:
         what = ("smoothed", "first derivative", "second derivative")[self.order]

@@ -1,31 +1,10 @@
-"""Steps that normalise each spectrum by itself. Their functions take NumPy or JAX arrays."""
+"""Steps that normalise each spectrum by itself. They take NumPy or JAX arrays."""
 
 import numpy as np
 
+from fdiv.treatments import divide, length, normalise
 from retrieval.axes import Axis
 from retrieval.preprocessing.steps import Step
-
-
-def divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """0 where the denominator is 0, with a finite gradient: a blank spectrum stays blank."""
-    where = denominator.__array_namespace__().where
-    return numerator / where(denominator == 0, np.inf, denominator)
-
-
-def _length(spectra: np.ndarray) -> np.ndarray:
-    # Scaled first, since squares of photon counts overflow float32.
-    peak = abs(spectra).max(1, keepdims=True)
-    return peak * ((divide(spectra, peak) ** 2).sum(1, keepdims=True) + (peak == 0)) ** 0.5
-
-
-def normalise(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's (rows, 1) mean m and deviation s, and (spectrum - m) / s."""
-    # Subtracting a channel first is exact, and keeps features far smaller than their offset.
-    relative = spectra - spectra[:, :1]
-    mean = relative.mean(1, keepdims=True)
-    centred = relative - mean
-    deviation = _length(centred) / spectra.shape[1] ** 0.5
-    return spectra[:, :1] + mean, deviation, divide(centred, deviation)
 
 
 class Normalise(Step):
@@ -56,4 +35,4 @@ class DivideByLength(Step):
     description = "each spectrum divided by its length"
 
     def __call__(self, spectra: np.ndarray, axis: Axis) -> np.ndarray:
-        return divide(spectra, _length(spectra))
+        return divide(spectra, length(spectra))

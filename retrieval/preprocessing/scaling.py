@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from fdiv.targets import spread
+from fdiv.treatments import divide
 from retrieval.axes import Axis
-from retrieval.preprocessing.normalising import divide
 from retrieval.preprocessing.steps import Step
 
 

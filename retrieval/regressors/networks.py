@@ -70,9 +70,6 @@ class CNN(fdiv.CNNRegressor, Regressor):
         return super().fitted_state() | {"linear_": self.linear_ and self.linear_._asdict()}
 
     def restore(self, state: dict[str, Any]) -> Self:
-        if "treatment_" not in state:  # The file is older than the additions.
-            self.set_params(**PAPER_NETWORK)
-            state = state | {"treatment_": "raw", "linear_": None}
         self.linear_ = state["linear_"] and LinearPath(**state["linear_"])
         return super().restore(state | {"layout_": Layout(*state["layout_"])})
 

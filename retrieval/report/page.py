@@ -12,17 +12,27 @@ from retrieval.report.figures import figure_bytes
 from retrieval.support.files import PathLike, replacing
 
 
+class Picture(NamedTuple):
+    """A figure that is drawn already."""
+
+    title: str
+    data_url: str
+
+    @classmethod
+    def of(cls, figure: "Figure | Picture") -> "Picture":
+        if isinstance(figure, Picture):
+            return figure
+        encoded = base64.b64encode(figure_bytes(figure)).decode()
+        return cls(figure.get_suptitle(), f"data:image/png;base64,{encoded}")
+
+
 class Section(NamedTuple):
     heading: str
     paragraphs: Sequence[str] = ()
     table: pd.DataFrame | None = None
-    figures: Sequence[Figure] = ()
+    figures: Sequence[Figure | Picture] = ()
     folded: bool = False  # shown only once its heading is clicked
     links: Sequence[tuple[str, str]] = ()  # each one's text and address
-
-
-def _data_url(figure: Figure) -> str:
-    return "data:image/png;base64," + base64.b64encode(figure_bytes(figure)).decode()
 
 
 def _is_worded(table: pd.DataFrame) -> list[bool]:
@@ -45,7 +55,7 @@ def write_page(
     may replace the page later.
     """
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    environment.filters |= {"data_url": _data_url, "worded": _is_worded}
+    environment.filters |= {"picture": Picture.of, "worded": _is_worded}
     page = environment.get_template("page.html").render(
         title=title, sections=sections, lead=lead, alarming=alarming, command=command
     )

@@ -3,8 +3,10 @@
 import io
 import json
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import h5netcdf
 import numpy as np
@@ -20,7 +22,7 @@ from retrieval.report.interpretation import (
     profile_figure,
     spectrum_figure,
 )
-from retrieval.report.page import Section, write_page
+from retrieval.report.page import Picture, Section, write_page
 from retrieval.report.transit_figures import corner_figure, fit_figure
 from retrieval.sampling.samples import RUNS
 from retrieval.support.files import PathLike, replacing
@@ -34,28 +36,36 @@ from retrieval.transit.retrieving.posterior import Posterior
 _REPORT = "report.html"
 
 
+class _Drawn(NamedTuple):
+    pdf: bytes
+    picture: Picture
+
+
 def write_retrieval(found: Posterior | ModelComparison, folder: PathLike) -> None:
     """Write ``report.html`` and the files beside it. A comparison's are of its preferred model."""
     comparison = found if isinstance(found, ModelComparison) else None
     posterior = found if isinstance(found, Posterior) else found.posteriors[found.preferred]
-    views = Interpretation.of(posterior)
-    figures = {
-        "fit": fit_figure(posterior),
-        "spectrum": spectrum_figure(posterior, views),
-        "contributions": contributions_figure(posterior, views),
-        "profile": profile_figure(views),
-        "corner": corner_figure(posterior),
-    }
+    # The model is compiled on one core, while the figures that need none are drawn on another.
+    with ThreadPoolExecutor(1) as thread:
+        interpreting = thread.submit(Interpretation.of, posterior)
+        figures = _drawn(fit=fit_figure(posterior), corner=corner_figure(posterior))
+        result = json.dumps(findings.result_document(posterior, comparison), indent=1)
+    views = interpreting.result()
+    figures |= _drawn(
+        spectrum=spectrum_figure(posterior, views),
+        contributions=contributions_figure(posterior, views),
+        profile=profile_figure(views),
+    )
     tables = _tables(posterior, views, comparison)
-    result = json.dumps(findings.result_document(posterior, comparison), indent=1)
-    contents = {f"{name}.pdf": figure_bytes(figure, "pdf") for name, figure in figures.items()}
+    contents = {f"{name}.pdf": figure.pdf for name, figure in figures.items()}
     contents["posterior.nc"] = _netcdf(posterior.all_samples)
     contents["table.tex"] = findings.latex_table(posterior).encode()
     contents["result.json"] = result.encode()
     if posterior.options:
         tables[runs.DATA_FILE] = runs.run_data(posterior)
         contents[runs.RUN_FILE] = runs.run_text(found).encode()
-    sections = _sections(posterior, views, figures, comparison)
+    pictures = {name: figure.picture for name, figure in figures.items()}
+    sections = _sections(posterior, views, pictures, comparison)
     title = f"Retrieval of {', '.join(posterior.problem.observation.instruments)}"
     # All or none, so that a failure leaves an earlier fit's files together.
     with ExitStack() as stack:
@@ -75,6 +85,13 @@ def verdict(found: Posterior | ModelComparison) -> str:
     if isinstance(found, Posterior):
         return found.verdict
     return f"{found.verdict} {found.posteriors[found.preferred].verdict}"
+
+
+def _drawn(**figures: Figure) -> dict[str, _Drawn]:
+    return {
+        name: _Drawn(figure_bytes(figure, "pdf"), Picture.of(figure))
+        for name, figure in figures.items()
+    }
 
 
 def _tables(
@@ -100,7 +117,7 @@ def _tables(
 def _sections(
     posterior: Posterior,
     views: Interpretation,
-    figures: dict[str, Figure],
+    figures: dict[str, Picture],
     comparison: ModelComparison | None,
 ) -> Iterator[Section]:
     if comparison is not None:

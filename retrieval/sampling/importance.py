@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import logsumexp, ndtr, softmax
 
 from retrieval.sampling.mixtures import Mixture, log_density
-from retrieval.sampling.populations import LOG_ZERO, LogLikelihood, Population
+from retrieval.sampling.populations import LOG_ZERO, LogLikelihood, log_posterior
 from retrieval.sampling.samples import RUNS, Samples, r_hat
 
 
@@ -43,13 +43,22 @@ class Draws(NamedTuple):
         cls, log_likelihood: LogLikelihood, mixtures: Sequence[Mixture], count: int, seed: int
     ) -> Self:
         """``count`` from each mixture, weighed against their average, which has fewer gaps."""
-        parts = []
-        for number, mixture in enumerate(mixtures):
-            drawn = Population(log_likelihood, mixture, count, [seed, number])
-            densities = np.array([log_density(one, drawn.positions) for one in mixtures], float)
-            average = logsumexp(densities, axis=0) - np.log(len(mixtures))
-            parts.append(cls(drawn.positions, drawn.log_ratios + densities[number] - average))
+        random, parts = np.random.default_rng(seed), []
+        for mixture in mixtures:
+            positions = mixture.draw(count, random)
+            densities = np.array([log_density(one, positions) for one in mixtures], float)
+            average = np.logaddexp.reduce(densities) - np.log(len(mixtures))
+            parts.append(cls(positions, log_posterior(log_likelihood, positions) - average))
         return cls.joined(parts)
+
+    @classmethod
+    def best_pool(cls, rounds: Sequence["Draws"]) -> Self:
+        """The latest rounds, with as many of the earlier ones as add to their worth.
+
+        The last two always count, so that a heavy weight goes only once two fits have seen it.
+        """
+        pools = (cls.joined(rounds[first:]) for first in range(max(len(rounds) - 1, 1)))
+        return max(pools, key=lambda pool: pool.effective_size)
 
     @property
     def effective_size(self) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import logsumexp
 from jax.typing import ArrayLike
+from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
@@ -18,9 +19,11 @@ _MOST_COMPONENTS = 12
 _TWIN_WEIGHT, _WIDE_WEIGHT, _WIDENING = 0.4, 0.1, 1.8
 
 
-def components_for(points: float, dimensions: int) -> int:
+def components_for(
+    points: float, dimensions: int, fewest: int = 3, most: int = _MOST_COMPONENTS
+) -> int:
     """As many as this many independent points support."""
-    return int(np.clip(points // (6 * dimensions), 3, _MOST_COMPONENTS))
+    return int(np.clip(points // (6 * dimensions), fewest, most))
 
 
 class Mixture(NamedTuple):
@@ -67,12 +70,20 @@ class Mixture(NamedTuple):
         root = np.linalg.cholesky(np.cov(points.T) + 1e-12 * identity)
         fitted = GaussianMixture(components, reg_covar=0.01, tol=0.01, random_state=seed)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fitted.fit(np.linalg.solve(root, (points - mean).T).T)
+            fitted.fit(np.linalg.solve(root, (points - mean).T).T.astype("f4"))
         weights = np.concatenate([fitted.weights_, _TWIN_WEIGHT * fitted.weights_, [_WIDE_WEIGHT]])
         means = np.concatenate([fitted.means_, fitted.means_, 0 * mean[None]]) @ root.T + mean
-        shapes = fitted.covariances_
+        shapes = fitted.covariances_.astype(float)
         shapes = np.concatenate([shapes, _WIDENING * shapes, _WIDENING * identity[None]])
         return cls.of(warp, weights, means, root @ shapes @ root.T)
+
+    def draw(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """(count, dimensions) independent points."""
+        own = jax.device_get(self)
+        component = random.choice(len(own.means), count, p=softmax(own.log_weights.astype(float)))
+        noise = random.standard_normal((count, own.means.shape[1]), np.float32)
+        warped = own.means[component] + np.einsum("pij,pj->pi", own.roots[component], noise)
+        return np.asarray(own.warp.back(warped, np), np.float32)
 
     def _memberships(self, warped: Array) -> Array:
         """(points, components) log densities times weights, without the factor of 2 pi."""

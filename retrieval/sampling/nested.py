@@ -7,8 +7,14 @@ import scipy.special
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
-from retrieval.sampling.mixtures import Mixture
-from retrieval.sampling.populations import MOST_STAGES, LogLikelihood, Population, population_size
+from retrieval.sampling.mixtures import Mixture, components_for
+from retrieval.sampling.populations import (
+    LOG_ZERO,
+    MOST_STAGES,
+    LogLikelihood,
+    Population,
+    population_size,
+)
 from retrieval.support.errors import InputError
 
 _RUNS = 2
@@ -29,7 +35,8 @@ def explore(
     """Points of the cube that are roughly the posterior, and the evaluations that they took."""
     prior, particles = Mixture.standard(dimensions), population_size(particles)
     with threadpool_limits(1), Parallel(-1, require="sharedmem") as parallel:
-        if Population(log_likelihood, prior, particles, [0]).possible_fraction < 0.02:
+        possible = Population(log_likelihood, prior, particles, [0]).log_ratios > LOG_ZERO / 2
+        if possible.mean() < 0.02:
             raise EmptyPriorError("Almost no point within the priors is possible.")
         run = delayed(partial(_nested, log_likelihood, prior, particles))
         runs = parallel(run([seed, 0, number]) for number in range(_RUNS))
@@ -57,7 +64,7 @@ def _nested(
             break
         log_volume += np.log(alive.mean())
         run.keep(alive)
-        components = int(np.clip(alive.sum() // (6 * dimensions), 1, _MOST_COMPONENTS))
+        components = components_for(alive.sum(), dimensions, 1, _MOST_COMPONENTS)
         run.move(Mixture.fit(run.positions[alive], components, seed[-1]), 0.0, floor)
     every = np.concatenate([*log_weights, log_volume + values[alive]])
     chosen = run.random.choice(

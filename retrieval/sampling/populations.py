@@ -1,5 +1,6 @@
 """One run's particles, and the stages of sequential Monte Carlo that move them."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,10 +13,12 @@ from blackjax.smc import base, ess, resampling, solver
 from jax import Array
 from jax.scipy.special import ndtr
 
-from fdiv.compiling import tuned_jit
+from fdiv.compiling import quick_jit, tuned_jit
 from retrieval.sampling.mixtures import Mixture, log_density
 
 LogLikelihood = Callable[[Any], Any]
+# A likelihood can count on whole blocks of this many points, and be compiled for one.
+BLOCK = 200
 MOST_STAGES = 300
 _TARGET_ESS = 0.75
 _MOST_STEPS = 10
@@ -27,8 +30,14 @@ _resample = jax.jit(resampling.systematic, static_argnums=2)
 
 
 def population_size(particles: int) -> int:
-    """For each of two runs that share these particles, in whole blocks of a likelihood's points."""
-    return 200 * -(-particles // 500)
+    """For each of two runs that share these particles, in whole blocks."""
+    return BLOCK * math.ceil(particles / 2 / BLOCK)
+
+
+def log_posterior(log_likelihood: LogLikelihood, positions: np.ndarray) -> np.ndarray:
+    """The log of prior times likelihood in probit space, without the factor of 2 pi."""
+    values = log_likelihood(scipy.special.ndtr(positions)) - (positions**2).sum(1) / 2
+    return np.fmax(np.asarray(values, float), LOG_ZERO)
 
 
 class _Particles(NamedTuple):
@@ -38,30 +47,35 @@ class _Particles(NamedTuple):
 
 
 class Population:
-    """Draws from ``start``, in probit space, with steps that are tuned as they go.
+    """Particles in probit space, with steps that are tuned as they go.
+
+    They begin as ``count`` draws from ``start``, or at the given ``positions``.
 
     The likelihood is called between the compiled parts of a step, not within them, so that it is
     compiled once for all its uses.
 
     Attributes:
-        increase: the next step in the tempering power, for which the particles are now weighted.
-        log_evidence: what that step adds.
         autocorrelation: the largest correlation of a coordinate before and after the last stage.
         evaluations: of the likelihood, so far.
     """
 
     def __init__(
-        self, log_likelihood: LogLikelihood, start: Mixture, count: int, seed: list[int]
+        self,
+        log_likelihood: LogLikelihood,
+        start: Mixture,
+        count: int,
+        seed: list[int],
+        positions: np.ndarray | None = None,
     ) -> None:
         self.log_likelihood, self.start = log_likelihood, start
-        self.random, self.evaluations = np.random.default_rng(seed), 0
-        never, weights = np.full(count, LOG_ZERO, "f4"), np.full(count, 1 / count, "f4")
-        nowhere: Any = np.zeros((count, start.means.shape[1]), "f4"), never, never
-        self.state = jax.device_put(base.SMCState(_Particles(*nowhere), weights, {}))
-        # One step of infinite size is a fresh draw.
-        self.size, self.steps = np.inf, 1
-        self._stage(start, 0.0, -np.inf)
+        self.random, self.evaluations = np.random.default_rng(seed), count
         self.size, self.steps = 1.0, 5
+        positions = start.draw(count, self.random) if positions is None else positions
+        log_start = np.asarray(log_density(start, positions))
+        log_ratio = (log_posterior(log_likelihood, positions) - log_start).astype("f4")
+        particles: Any = positions, log_start, log_ratio
+        weights = np.full(count, 1 / count, "f4")
+        self.state = jax.device_put(base.SMCState(_Particles(*particles), weights, {}))
 
     @property
     def positions(self) -> np.ndarray:
@@ -71,28 +85,21 @@ class Population:
     def log_ratios(self) -> np.ndarray:
         return np.asarray(self.state.particles.log_ratio, float)
 
-    @property
-    def possible_fraction(self) -> float:
-        return float((np.asarray(self.state.particles.log_ratio) > LOG_ZERO).mean())
+    def temper(self, power: float) -> tuple[float, float]:
+        """Weigh the particles for a higher power. Gives that, and what it adds to the evidence."""
+        increase = float(quick_jit(_increase)(self.state.particles.log_ratio, np.float32(power)))
+        log_weights = increase * self.log_ratios
+        self.keep(scipy.special.softmax(log_weights))
+        higher = 1.0 if power + increase > 1 - 1e-6 else power + increase
+        return higher, float(scipy.special.logsumexp(log_weights) - np.log(len(log_weights)))
 
-    def place(self, positions: np.ndarray) -> None:
-        """Put the particles at these positions, with equal weights."""
-        positions = positions.astype(np.float32)
-        log_start = np.asarray(log_density(self.start, positions))
-        log_posterior = (
-            self.log_likelihood(scipy.special.ndtr(positions)) - (positions**2).sum(1) / 2
-        )
-        log_ratio = np.fmax(log_posterior - log_start, LOG_ZERO).astype(np.float32)
-        particles = _Particles(*jax.device_put((positions, log_start, log_ratio)))
-        self.state = self.state._replace(particles=particles)
-        self.evaluations += len(positions)
-        self.keep(np.ones(len(positions)))
-
-    def keep(self, alive: np.ndarray) -> None:
-        self.state = self.state._replace(weights=jnp.asarray((alive / alive.sum()).astype("f4")))
+    def keep(self, weights: np.ndarray) -> None:
+        """Make the next move start from particles that are picked by these weights."""
+        weights = (weights / weights.sum()).astype("f4")
+        self.state = self.state._replace(weights=jnp.asarray(weights))
 
     def move(self, guide: Mixture, power: float, floor: float = -np.inf) -> None:
-        """Resample, step within ``guide`` at this power and above a floor, and weigh anew."""
+        """Resample, and step within ``guide`` at this power and above a floor."""
         before = self.positions
         info = self._stage(guide, power, floor)
         ends = before[np.asarray(info.ancestors)], self.positions
@@ -118,18 +125,15 @@ class Population:
                     self.start, guide, particles, size, keys, step
                 )
                 values = self.log_likelihood(cube)
-                particles, rate = _decide(particles, *proposed, values, power, floor)
+                particles, rate = quick_jit(_decide)(particles, *proposed, values, power, floor)
                 accepted.append(rate)
             return particles, accepted
 
-        def weigh(particles: _Particles) -> Array:
-            increase, log_weights = _weigh(particles.log_ratio, power)
-            self.increase = float(increase)
-            return log_weights
+        def weigh_equally(particles: _Particles) -> Any:
+            return np.zeros(len(particles.position), "f4")
 
         key = jax.random.key(self.random.integers(2**31))
-        self.state, info = base.step(key, self.state, update, weigh, _resample)
-        self.log_evidence = float(info.log_likelihood_increment)
+        self.state, info = base.step(key, self.state, update, weigh_equally, _resample)
         self.evaluations += self.steps * len(self.state.weights)
         return info
 
@@ -145,7 +149,6 @@ def _propose(
     return ndtr(position), new, odds, jax.vmap(jax.random.fold_in, (0, None))(keys, -1 - step)
 
 
-@jax.jit
 def _decide(
     old: _Particles,
     new: _Particles,
@@ -163,9 +166,8 @@ def _decide(
     return chosen, took.mean()
 
 
-@jax.jit
-def _weigh(log_ratio: Array, power: Array) -> tuple[Array, Array]:
-    """The increase that keeps enough of the possible particles effective, and the log weights."""
+def _increase(log_ratio: Array, power: Array) -> Array:
+    """The most that the power can rise by, and keep enough of the possible particles effective."""
     target = jnp.log(_TARGET_ESS * (log_ratio > LOG_ZERO).sum())
     relative = log_ratio - log_ratio.max()
 
@@ -174,5 +176,4 @@ def _weigh(log_ratio: Array, power: Array) -> tuple[Array, Array]:
         return ess.log_ess(jnp.exp(log_increase) * relative) - target
 
     most = jnp.log(jnp.maximum(1 - power, 1e-12))
-    increase = jnp.where(power < 1, jnp.exp(solver.dichotomy(surplus, most - 40, most)), 0)
-    return increase, increase * log_ratio
+    return jnp.exp(solver.dichotomy(surplus, most - 40, most))

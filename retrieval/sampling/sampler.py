@@ -19,7 +19,7 @@ from retrieval.sampling.importance import Draws
 from retrieval.sampling.mixtures import Mixture, components_for
 from retrieval.sampling.nested import explore
 from retrieval.sampling.populations import LogLikelihood, population_size
-from retrieval.sampling.samples import RUNS, Samples
+from retrieval.sampling.samples import RUNS, Samples, r_hat
 from retrieval.sampling.tempering import Run, pooled, spread, temper
 
 # Each round fits this many mixtures, and draws from the average of the latest few.
@@ -35,8 +35,8 @@ _FITTED_POINTS, _REMEMBERED_ROUNDS, _REMEMBERED_CHAINS = 3000, 3, 12
 _FITTED_WORTH = 60
 # The points of a tempered run are worth about this fraction of their number.
 _WORTH_OF_RUNS = 1 / 8
-# A round has settled once no mean moves by more than this many standard deviations.
-_MOST_DRIFT = 0.25
+# Below this, no mean has moved in a round by more than a quarter of a standard deviation.
+_SETTLED_R_HAT = 1.015
 # Each round is shown as this fraction of the work that is left.
 _PROGRESS = 0.2
 
@@ -53,7 +53,8 @@ def sample(
     Args:
         log_likelihood: from (particles, dimensions) to numbers or -infinity.
         dimensions: of the cube.
-        particles: shared between the runs. The samples are worth as many independent ones.
+        particles: shared between the runs. The samples are worth as many independent ones, and at
+            least half as many in the worst dimension.
         seed: the same one gives the same samples.
         advance: called with fractions of the work that add up to 1.
     """
@@ -71,16 +72,18 @@ def refine(
     advance: Callable[[float], None] = lambda fraction: None,
 ) -> Samples:
     """:func:`sample`, from points that are roughly the posterior, to ``wanted`` effective ones."""
-    wanted, count, left = max(wanted, _LEAST_WANTED), _SAMPLES_PER_PARTICLE * particles, 1.0
+    wanted_in_worst = max(wanted / 2, _LEAST_WANTED)
+    count, left = _SAMPLES_PER_PARTICLE * particles, 1.0
     with threadpool_limits(1), Parallel(-1, require="sharedmem") as parallel:
         search = _Search(log_likelihood, _probits(cube), population_size(particles), seed, parallel)
         is_tempering = True
-        for _ in range(_MOST_ROUNDS):
+        for number in range(1, _MOST_ROUNDS + 1):
             advance(_PROGRESS * left)
             left *= 1 - _PROGRESS
             pool = search.draw()
-            found = pool.samples(count, search.random)
-            if _has_settled(found, search.positions, wanted):
+            found = _with_drift(pool.samples(count, search.random), search.positions)
+            is_enough = pool.effective_size >= wanted and found.effective_size >= wanted_in_worst
+            if (is_enough and found.r_hat < _SETTLED_R_HAT) or number == _MOST_ROUNDS:
                 break
             best = max(pool.effective_size, search.rounds[-1].effective_size)
             if is_tempering := is_tempering and best < cube.shape[1]:
@@ -128,16 +131,13 @@ class _Search:
         self.mixtures = [*self.mixtures, *fitted][-_AVERAGED_MIXTURES:]
 
     def draw(self) -> Draws:
-        """A new round, with as many of the earlier ones as add to its worth."""
+        """A new round, in the best pool with the earlier ones."""
         self.fit()
         draw = delayed(partial(Draws.of, self.log_likelihood, self.mixtures, self.size))
         sets = _MIXTURES * -(-self.draws // (self.size * len(self.mixtures)))
         self.rounds.append(Draws.joined(self.parallel(map(draw, self._seeds(sets)))))
         self.evaluations += len(self.rounds[-1].positions)
-        # The last two always count, so that a heavy weight goes only once two fits have seen it.
-        firsts = range(max(len(self.rounds) - 1, 1))
-        pools = (Draws.joined(self.rounds[first:]) for first in firsts)
-        return max(pools, key=lambda pool: pool.effective_size)
+        return Draws.best_pool(self.rounds)
 
     def temper(self) -> None:
         runs = self.parallel(
@@ -186,8 +186,12 @@ def _merit(found: Samples) -> tuple[bool, float]:
     return found.converged, found.effective_size
 
 
-def _has_settled(found: Samples, fitted: np.ndarray, wanted: float) -> bool:
-    """Draws from one poor mixture agree with each other, but drift from what it was fitted to."""
+def _with_drift(found: Samples, fitted: np.ndarray) -> Samples:
+    """With an R-hat that also compares the samples with the points that their mixtures came from.
+
+    Draws from one poor mixture agree with each other, but drift from what it was fitted to.
+    """
     positions = _probits(found.cube)
-    drifts = np.abs(positions.mean(0) - fitted.mean(0)) / (positions.std(0) + 1e-30)
-    return found.effective_size >= wanted and bool(drifts.max() < _MOST_DRIFT)
+    means = np.array([positions.mean(0), fitted.mean(0)])
+    drift = r_hat(means, positions.var(0)[None] + 1e-30)
+    return found._replace(r_hat=max(found.r_hat, drift))

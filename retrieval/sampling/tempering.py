@@ -49,9 +49,10 @@ def temper(log_likelihood: LogLikelihood, start: Mixture, count: int, seed: list
     run = Population(log_likelihood, start, count, seed)
     power, log_evidence, kept, autocorrelations = 0.0, 0.0, [], []
     for _ in range(MOST_STAGES):
-        log_evidence += run.log_evidence
-        power += run.increase
-        run.move(start, power := 1.0 if power > 1 - 1e-6 else power)
+        if power < 1:
+            power, gain = run.temper(power)
+            log_evidence += gain
+        run.move(start, power)
         if power == 1:
             kept.append(run.positions)
             autocorrelations.append(run.autocorrelation)
@@ -68,8 +69,7 @@ def spread(
     log_likelihood: LogLikelihood, guide: Mixture, positions: np.ndarray, seed: list[int]
 ) -> tuple[np.ndarray, int]:
     """Where these positions get to in a few sweeps through the posterior, and the evaluations."""
-    run, visited = Population(log_likelihood, guide, len(positions), seed), []
-    run.place(positions)
+    run, visited = Population(log_likelihood, guide, len(positions), seed, positions), []
     for _ in range(_KEPT_SWEEPS):
         run.move(guide, 1.0)
         visited.append(run.positions)

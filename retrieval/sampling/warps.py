@@ -52,8 +52,8 @@ class Warp(NamedTuple):
         warped, slopes = _through(points, self.knots, self.images, jnp)
         return warped, jnp.log(slopes).sum(1)
 
-    def back(self, warped: Array) -> Array:
-        return _through(warped, self.images, self.knots, jnp)[0]
+    def back(self, warped: Any, xp: ModuleType = jnp) -> Any:
+        return _through(warped, self.images, self.knots, xp)[0]
 
 
 def _even(reach: float, dimensions: int) -> np.ndarray:

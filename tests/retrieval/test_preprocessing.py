@@ -10,11 +10,12 @@ from scipy.signal import savgol_filter
 from sklearn.preprocessing import StandardScaler, normalize, scale
 
 import retrieval
+from fdiv.treatments import normalise
 from retrieval import InputError, Table
 from retrieval.axes import Axis
 from retrieval.preprocessing import Chain, Step
 from retrieval.preprocessing.filters import Derivative
-from retrieval.preprocessing.normalising import Normalise, normalise
+from retrieval.preprocessing.normalising import Normalise
 from retrieval.preprocessing.schemes import SCHEMES, find_scheme
 from retrieval.preprocessing.targets import TargetConversion
 

@@ -13,7 +13,7 @@ import pandas as pd
 from jax import Array, lax
 from numpy.typing import ArrayLike
 
-from fdiv.compiling import map_blocks, tuned_jit
+from fdiv.compiling import map_blocks, quick_jit, tuned_jit
 from fdiv.devices import on_cpu, rows_per_call
 from retrieval.axes import Bins
 from retrieval.support.errors import InputError
@@ -258,7 +258,7 @@ class ForwardModel(Pytree):
     def atmospheres(self, parameters: Mapping[str, ArrayLike] | pd.DataFrame) -> Atmosphere:
         """The structures of a table of planets, as NumPy arrays with a row for each."""
         rows = {name: array.ravel() for name, array in _numeric(parameters).items()}
-        return map_blocks(partial(_atmospheres, self), rows, _BLOCK)
+        return map_blocks(partial(quick_jit(_atmospheres), self), rows, _BLOCK)
 
     def problems(self, parameters: Mapping[str, ArrayLike] | pd.DataFrame) -> np.ndarray:
         """For each of a table's planets: 0 if it has a spectrum, or a number to :meth:`explain`."""
@@ -298,7 +298,6 @@ def _numeric(parameters: Mapping[str, ArrayLike] | pd.DataFrame) -> dict[str, np
     return dict(zip(names, arrays, strict=True))
 
 
-@jax.jit
 def _atmospheres(model: ForwardModel, parameters: Values) -> Atmosphere:
     return jax.vmap(partial(model.composition.atmosphere, rays=model.rays))(parameters)
 

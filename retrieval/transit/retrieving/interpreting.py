@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from fdiv.compiling import map_blocks
+from fdiv.compiling import map_blocks, quick_jit
 from retrieval.transit.forward.components import Values
 from retrieval.transit.forward.extinction import ABSENT_DEX
 from retrieval.transit.forward.model import ForwardModel
@@ -49,7 +49,7 @@ class Interpretation(NamedTuple):
         values = {name: np.asarray(found.parameters[name])[rows] for name in model.parameters}
         errors = np.where(present, 0, ABSENT_DEX).astype("f4")[..., None]
         depths, temperatures, log_pressures = map_blocks(
-            partial(_views, model), (values, errors), _BLOCK
+            partial(quick_jit(_views), model), (values, errors), _BLOCK
         )
         depths, log_pressures = (
             part @ np.asarray(model.binning) for part in (depths, log_pressures)
@@ -81,7 +81,6 @@ def _bands(samples: np.ndarray) -> dict[str, np.ndarray]:
     return dict(zip(BANDS, np.quantile(samples, list(BANDS.values()), axis=0), strict=True))
 
 
-@jax.jit
 def _views(model: ForwardModel, rows: tuple[Values, Array]) -> tuple[Array, Array, Array]:
     """For each row and each side of the limb: depths, temperatures and opaque log pressures."""
 

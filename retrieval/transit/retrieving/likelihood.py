@@ -13,7 +13,8 @@ from jax.scipy.special import ndtri
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 
-from fdiv.compiling import map_blocks, tuned_jit
+from fdiv.compiling import map_blocks, quick_jit, tuned_jit
+from retrieval.sampling.populations import BLOCK
 from retrieval.transit.forward.atmosphere import apparent_radius
 from retrieval.transit.forward.components import Values
 from retrieval.transit.forward.composition import RADIUS
@@ -25,8 +26,7 @@ from retrieval.transit.retrieving.gaussian import Gaussian
 
 # The first guess at the 10 bar radius, over the observed one. It leaves even a puffy planet bound.
 _FIRST_RADIUS = 0.65
-# Spectra are computed this many at a time, so that one compilation serves every use.
-_BLOCK, _MOST_ON_ACCELERATOR = 200, 1000
+_MOST_ON_ACCELERATOR = 1000
 _DERIVED_BLOCK = 2000
 # A prior counts as flat if it spans this fraction of the radius, or this many errors of an offset.
 _FLAT_RADII, _FLAT_OFFSETS = 0.05, 6.0
@@ -150,7 +150,7 @@ class Likelihood(Pytree):
     def compile(self) -> None:
         """Compile the three parts of an evaluation side by side, and not each in its turn."""
         cubes = np.full((self._block_size, len(self.free)), 0.5, np.float32)
-        values = _values(self, cubes)
+        values = quick_jit(_values)(self, cubes)
         depths = jnp.asarray(np.ones((len(cubes), self.binning.shape[1]), np.float32))
         parts = (
             partial(_compiled(_all_starting_values), self, cubes),
@@ -161,13 +161,17 @@ class Likelihood(Pytree):
 
     def sliced(self, cdfs: np.ndarray, opacity_errors: np.ndarray) -> np.ndarray:
         """Depths in ppm to be binned, for (points, gases, slices or 1) errors in dex."""
+
+        def block(rows: tuple[np.ndarray, np.ndarray]) -> Array:
+            return self._all_depths(quick_jit(_values)(self, rows[0]), rows[1])
+
         rows = cdfs.astype(np.float32), opacity_errors.astype(np.float32)
-        depths = self._in_blocks(lambda row: self._all_depths(_values(self, row[0]), row[1]), rows)
-        return depths.astype(float)
+        return self._in_blocks(block, rows).astype(float)
 
     def derived(self, cdfs: np.ndarray) -> dict[str, np.ndarray]:
         """What follows from the parameters at each of these (points, free) places in the priors."""
-        return map_blocks(partial(_derived, self), cdfs.astype(np.float32), _DERIVED_BLOCK)
+        derive = partial(quick_jit(_derived), self)
+        return map_blocks(derive, cdfs.astype(np.float32), _DERIVED_BLOCK)
 
     def map(self, function: Callable[..., Any], cubes: Array, *others: Array) -> Any:
         """As vmap, for a function of a point that computes its spectrum, but faster on a CPU."""
@@ -189,7 +193,8 @@ class Likelihood(Pytree):
 
     @property
     def _block_size(self) -> int:
-        return self.model.spectra_per_call(_BLOCK, _MOST_ON_ACCELERATOR)
+        """Spectra are computed this many at a time, so that one compilation serves every use."""
+        return self.model.spectra_per_call(BLOCK, _MOST_ON_ACCELERATOR)
 
     def _in_blocks(self, function: Callable[[Any], Any], rows: Any) -> Any:
         return map_blocks(function, rows, self._block_size)
@@ -266,7 +271,6 @@ def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return tuned_jit(function, ())
 
 
-@jax.jit
 def _values(likelihood: Likelihood, cdfs: Array) -> dict[str, Array]:
     return jax.vmap(likelihood.values)(cdfs)
 
@@ -283,7 +287,6 @@ def _all_evaluations(likelihood: Likelihood, *rows: Any) -> Evaluation:
     return jax.vmap(likelihood._evaluate)(*rows)
 
 
-@jax.jit
 def _derived(likelihood: Likelihood, cdfs: Array) -> dict[str, Array]:
     return jax.vmap(lambda cdf: likelihood.model.composition.derived(likelihood.values(cdf)))(cdfs)
 

@@ -74,6 +74,19 @@ def draws(model: ForwardModel, count: int, random: np.random.Generator) -> np.nd
     return np.moveaxis(roots @ normal, 2, 0).astype(np.float32)
 
 
+def shape_draws(likelihood: Likelihood, count: int, random: np.random.Generator) -> np.ndarray:
+    """As :func:`draws`, without the part that a fit takes as a shift in the gas's abundance.
+
+    That part is about the mean error over the gas's bands, as they show in planets from the priors.
+    """
+    model, errors = likelihood.model, draws(likelihood.model, count, random)
+    cdfs = random.random((_MOST_POINTS, len(likelihood.free)))
+    weights = _over_sides(_slopes(likelihood, cdfs), model) ** 2 + 1e-30
+    shifts = (errors * weights).sum(2, keepdims=True) / weights.sum(1, keepdims=True)
+    fitted_gases = [model.declared[name].gas for name in likelihood.free if name in model.declared]
+    return (errors - np.isin(model.gases, fitted_gases)[:, None] * shifts).astype(np.float32)
+
+
 def guessed(likelihood: Likelihood) -> Likelihood:
     """With a covariance from the size of the data's features alone, for the first fit."""
     noise, covariances = likelihood.noise, kernels(likelihood.model)

@@ -60,7 +60,6 @@ def feature_count(wavelengths: int) -> int:
     return 3 * wavelengths + 9
 
 
-@jax.jit
 def features(depth: Array, error: Array, priors: Array) -> Array:
     """(planets, :func:`feature_count`) of order 1: the spectrum by its size and in scale heights.
 

@@ -14,8 +14,7 @@ from retrieval.support.names import listing
 from retrieval.support.store import SURVEY_MODEL, VERSION, read_document, write_document
 from retrieval.transit.retrieving.problem import Problem
 from retrieval.transit.surveys.features import View
-from retrieval.transit.surveys.proposal import Proposal
-from retrieval.transit.surveys.training import learned_of
+from retrieval.transit.surveys.proposal import Proposal, learned_of
 
 # A network serves spectra that have data at this fraction of its wavelengths.
 _LEAST_SEEN = 0.75

@@ -4,6 +4,7 @@ It works in the probit space of the priors that it was trained with, where they 
 normal. The radius is not learned, since the likelihood integrates it out.
 """
 
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Any
 
@@ -14,19 +15,28 @@ import optax
 from jax import Array
 from jax.scipy.special import ndtr, ndtri
 
-from fdiv.compiling import tuned_jit
+from fdiv.compiling import quick_jit, tuned_jit
 from fdiv.density import AutoregressiveMixture
 from fdiv.network import with_arrays
 from retrieval.sampling.populations import LOG_ZERO
+from retrieval.transit.forward.composition import RADIUS
+from retrieval.transit.forward.noise import Noise
 from retrieval.transit.forward.priors import Pytree, Uniform
 from retrieval.transit.retrieving.likelihood import Evaluation, Likelihood
 from retrieval.transit.retrieving.problem import Problem
 from retrieval.transit.surveys.features import View, feature_count, features, prior_numbers
 
-_ADAPTING_RATE, _ADAPTING_STEPS = 0.03, 30
+_ADAPTING_RATE, _ADAPTING_STEPS, _ADAPTING_BATCH = 0.02, 40, 128
+ADAPTING_POINTS = _ADAPTING_STEPS * _ADAPTING_BATCH
 _INSIDE = 1e-6, 1 - 1e-6
 # Where today's prior is wider than the network's, its outer 2% are stretched over the difference.
 _KNOTS = np.array([0, 0.02, 0.98, 1], np.float32)
+
+
+def learned_of(free: Sequence[str]) -> tuple[str, ...]:
+    """The parameters in a network's order. The noise leads, since it sets every width."""
+    names = [name for name in free if name != RADIUS.name]
+    return tuple(sorted(names, key=lambda name: name != Noise.EXTRA))
 
 
 class Proposal(Pytree):
@@ -45,29 +55,30 @@ class Proposal(Pytree):
     ranges: dict[str, np.ndarray]
 
     def context(self, problem: Problem) -> Array:
-        """What the network is told of one planet."""
+        """What the network makes of one planet, and draws from."""
         view = View.of(problem.binned, np.asarray(self.wavelengths))
         depth, priors = view.weights @ (1e6 * problem.binned.depth), prior_numbers(problem.priors)
-        spectrum = (jnp.asarray(part[None], "f4") for part in (depth, view.error))
-        return features(*spectrum, priors[None])[0]
+        rows = (np.asarray(part, "f4")[None] for part in (depth, view.error, priors))
+        return quick_jit(Proposal._embed)(self, *rows)
 
-    def adapt(self, likelihood: Likelihood, context: Array, cube: Array, weights: Array) -> Array:
-        """The context nearby under which these weighted points are likeliest.
+    def adapt(self, likelihood: Likelihood, context: Array, cube: Array) -> Array:
+        """The context nearby under which these ``ADAPTING_POINTS`` are likeliest.
 
-        A real spectrum misleads the network where it departs from the model. Moving what the
-        network is told, and not its weights, keeps all that it knows of posteriors' shapes.
+        A network is vaguer than the likelihood, and is misled where a real spectrum departs from
+        the model. Moving its context, and not its weights, keeps all that it knows of posteriors'
+        shapes, so a hundred good points are enough.
         """
         network, learned = self._network(), cube[:, self._axes(likelihood)]
         own = jax.vmap(jnp.interp, (1, 0, None), 1)(learned, self._images(likelihood), _KNOTS)
-        points = ndtri(own.clip(*_INSIDE))
-        gradient = jax.grad(lambda c: -(weights * network.log_density(points, c[None])).sum())
+        batches = ndtri(own.clip(*_INSIDE)).reshape(_ADAPTING_STEPS, _ADAPTING_BATCH, -1)
+        gradient = jax.grad(lambda c, points: -network.embedded_log_density(points, c).mean())
         optimizer = optax.adam(optax.linear_schedule(_ADAPTING_RATE, 0, _ADAPTING_STEPS))
 
-        def step(_: int, carry: tuple[Array, Any]) -> tuple[Array, Any]:
-            updates, state = optimizer.update(gradient(carry[0]), carry[1])
-            return carry[0] + updates, state
+        def step(carry: tuple[Array, Any], points: Array) -> tuple[tuple[Array, Any], None]:
+            updates, state = optimizer.update(gradient(carry[0], points), carry[1])
+            return (carry[0] + updates, state), None
 
-        return jax.lax.fori_loop(0, _ADAPTING_STEPS, step, (context, optimizer.init(context)))[0]
+        return jax.lax.scan(step, (context, optimizer.init(context)), batches)[0][0]
 
     def draw(
         self, likelihood: Likelihood, context: Array, key: Array, count: int
@@ -82,7 +93,7 @@ class Proposal(Pytree):
     ) -> tuple[Array, Array]:
         """Points of the cube, and their log densities."""
         keys, images = jax.random.split(key), self._images(likelihood)
-        points, log_density = self._network().sample(keys[0], context, count)
+        points, log_density = self._network().embedded_sample(keys[0], context, count)
         log_density += (points**2 + np.log(2 * np.pi)).sum(1) / 2
         learned, slopes = jax.jvp(
             lambda own: jax.vmap(jnp.interp, (1, None, 0), 1)(own, _KNOTS, images),
@@ -94,6 +105,9 @@ class Proposal(Pytree):
         cube = jax.random.uniform(keys[1], (count, len(likelihood.free)), "f4")
         cube = cube.at[:, self._axes(likelihood)].set(learned)
         return cube.clip(*_INSIDE), log_density
+
+    def _embed(self, depth: Array, error: Array, priors: Array) -> Array:
+        return self._network().embed(features(depth, error, priors))
 
     def _network(self) -> AutoregressiveMixture:
         shape = {"features": feature_count(len(self.wavelengths)), "dimensions": len(self.learned)}

@@ -31,8 +31,9 @@ from retrieval.transit.surveys.catalogue import Catalogue, read_catalogue
 from retrieval.transit.surveys.fitting import Checker, pytree_identity
 from retrieval.transit.surveys.model import SurveyModel
 from retrieval.transit.surveys.problems import problems_of
+from retrieval.transit.surveys.proposal import learned_of
 from retrieval.transit.surveys.results import MODEL_FILE, Survey
-from retrieval.transit.surveys.training import learned_of, train
+from retrieval.transit.surveys.training import train
 
 SIMULATIONS, EPOCHS, CHECKS = 2**19, 8, 100
 _SIMULATION_RANGE = 1000, 2**24

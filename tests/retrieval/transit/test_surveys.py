@@ -80,11 +80,9 @@ def test_each_way_of_checking_matches_integration_on_a_grid(found, method, monke
     if method == "adapted":
         misleading = proposal.context(found.problems["<b>"])
         monkeypatch.setattr(Proposal, "context", lambda *_: misleading)
-        monkeypatch.setattr(checking, "_MOST_DRAWS", 3000)
     elif method != "importance":
         proposal = blank(proposal)
-        monkeypatch.setattr(checking, "_MOST_ATTEMPTS", 1)
-        monkeypatch.setattr(checking, "_MOST_DRAWS", 2000)
+        monkeypatch.setattr(checking, "_MOST_ROUNDS", 1)
     if method == "full sampler":
         monkeypatch.setattr(checking, "_STARTING_POINTS", 10**6)
     checked = checking.check(problem, proposal, 240, 0)
