@@ -1,3 +1,4 @@
+import os
 import sys
 import traceback
 from pathlib import Path
@@ -10,6 +11,7 @@ from jax._src import compiler
 from fdiv.compiling import quick_options
 from retrieval.support.devices import allocate_on_demand
 
+COMPILE_OPTIONS = compiler.get_compile_options
 HIGHEST = jax.lax.Precision.HIGHEST
 # Not optax, whose Muon only roughly orthogonalises a step, by design.
 WATCHED = ("fdiv", "retrieval", "blackjax", "flax")
@@ -20,23 +22,30 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="module", autouse=True)
-def quick_compiler(request):
+@pytest.fixture(scope="session", autouse=True)
+def quick_compiler():
     """Most tests compile for longer than they run, so XLA is asked to optimise less.
 
-    A module with the mark ``full_compiler`` gets the code that users get.
+    Only the functions that the source tunes, and other processes, are optimised at all.
     """
-    quick, usual = quick_options(), compiler.get_compile_options
+    quick = quick_options()
 
     def options(*arguments, env_options_overrides=None, **others):
-        own = env_options_overrides or {}
-        chosen = quick | (own or {"xla_backend_optimization_level": 0})
-        return usual(*arguments, env_options_overrides=chosen, **others)
+        chosen = quick | (env_options_overrides or {"xla_backend_optimization_level": 0})
+        return COMPILE_OPTIONS(*arguments, env_options_overrides=chosen, **others)
 
+    flags = [f"--{name}={str(value).lower()}" for name, value in quick.items()]
     with pytest.MonkeyPatch.context() as patch:
-        if quick and not request.node.get_closest_marker("full_compiler"):
+        if quick:
             patch.setattr(compiler, "get_compile_options", options)
+            patch.setenv("XLA_FLAGS", " ".join([os.environ.get("XLA_FLAGS", ""), *flags]))
         yield
+
+
+@pytest.fixture
+def full_compiler(monkeypatch):
+    """For the code that users get, since an optimisation can itself be wrong."""
+    monkeypatch.setattr(compiler, "get_compile_options", COMPILE_OPTIONS)
 
 
 @pytest.fixture

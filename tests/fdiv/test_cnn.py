@@ -79,7 +79,9 @@ def training_gradient(graph, parameters, rest, x, y, step):
         (3, 8, 0.0, False),
     ],
 )
-def test_jitted_float32_step_matches_plain_float64(channels, real, dropout, smooth):
+def test_jitted_float32_step_matches_plain_float64(channels, real, dropout, smooth, request):
+    if channels > 1000:
+        request.getfixturevalue("full_compiler")
     random = np.random.default_rng(1)
     x, y = (random.normal(size=(8, n)).astype(np.float32) for n in (channels, 3))
     if smooth:

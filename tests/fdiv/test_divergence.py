@@ -41,7 +41,7 @@ SHAPES = [(1, 1, 1), (16, 16, 9), (7, 30, 2), (150, 111, 3), (700, 401, 2), (20,
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_float32_value_and_gradients_match_float64_formula(shape):
+def test_float32_value_and_gradients_match_float64_formula(shape, full_compiler):
     x, y = samples(*shape)
     value, found = divergence(x, y, 0.7), gradients(x, y, 0.7)
     assert value.dtype == jnp.float32

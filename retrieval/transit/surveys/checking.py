@@ -47,32 +47,32 @@ def check(problem: Problem, proposal: Proposal, particles: int, seed: int) -> Ch
     likelihood, random = opacity_error.guessed(problem.likelihood), np.random.default_rng(seed)
     context = proposal.context(problem)
     draws, found = _draws(likelihood, proposal, context, random)
-    proposed, history = found.cdf, [draws]
+    proposed, history, efficiency = found.cdf, [draws], draws.effective_size / _DRAWS
     if (draws.log_weights > LOG_ZERO).sum() <= _STARTING_POINTS:
         posterior = solve(problem, particles, seed, advance=stop_if_cancelled)
         return Checked(posterior, "full sampler", 0.0, proposed)
 
+    method = "importance"
     for number in range(_MOST_ROUNDS):
         broad = Draws.joined(history[-_REMEMBERED_ROUNDS:]).broadened(_STARTING_POINTS)
         if number in _ROUNDS_OF_FIRST_FITS:
             first_fit = likelihood.evaluate(broad.resampled(_FIRST_FIT_POINTS, random)).cdf
             likelihood, error = opacity_error.fitted(likelihood, first_fit)
             problem, since = replace(problem, likelihood=likelihood), len(history)
-        if number:
+        if number or draws.effective_size < LEAST_EFFECTIVE:
+            method = "adapted"
             points = broad.resampled(ADAPTING_POINTS, random)
             context = tuned_jit(Proposal.adapt, ())(proposal, likelihood, context, points)
         history.append(_draws(likelihood, proposal, context, random)[0])
         # Only draws that were weighed by the same likelihood can be pooled.
-        pool, efficiency = Draws.best_pool(history[since:]), history[1].effective_size / _DRAWS
-        if pool.effective_size >= LEAST_EFFECTIVE:
-            samples = pool.summary(pool.resampled(SAMPLES, random))
-            if samples.converged:
-                samples = samples._replace(
-                    effective_size=pool.effective_size, evaluations=_DRAWS * len(history)
-                )
-                posterior = Posterior(problem, likelihood.evaluate(samples.cube), samples, error)
-                method = "adapted" if number else "importance"
-                return Checked(posterior, method, efficiency, proposed)
+        pool = Draws.best_pool(history[since:])
+        if pool.effective_size < LEAST_EFFECTIVE:
+            continue
+        if (samples := pool.summary(pool.resampled(SAMPLES, random))).converged:
+            spent = _DRAWS * len(history)
+            samples = samples._replace(effective_size=pool.effective_size, evaluations=spent)
+            posterior = Posterior(problem, likelihood.evaluate(samples.cube), samples, error)
+            return Checked(posterior, method, efficiency, proposed)
 
     likelihood = likelihood.summed()
     cube = pool.broadened(_STARTING_POINTS).resampled(SAMPLES, random)[:, likelihood.sampled]

@@ -5,6 +5,7 @@ import pytest
 from jax.scipy.stats import multivariate_normal
 from scipy import stats
 
+from retrieval.sampling import sampler
 from retrieval.sampling.mixtures import Mixture
 from retrieval.sampling.sampler import refine, sample
 from retrieval.sampling.warps import Warp
@@ -67,9 +68,18 @@ def test_a_mixtures_density_is_that_of_its_draws_before_and_after_steps():
     grid = np.stack(np.meshgrid(axis, axis, indexing="ij"), -1).reshape(-1, 2)
     masses = np.exp(jax.jit(Mixture.log_density)(mixture, grid)) * 0.02**2 / (2 * np.pi)
     assert masses.sum() == pytest.approx(1, abs=0.02)
-    points, step = jnp.zeros((20_000, 2)), jax.jit(Mixture.step)
-    for number, size in enumerate([np.inf, 0.3, 0.3, 0.3]):
-        points = step(mixture, jax.random.key(number), points, size)
+    points, step = mixture.draw(20_000, random), jax.jit(Mixture.step)
+    for number, size in enumerate([0.3, 0.3, 0.3, np.inf, 0.3]):
         for corner in ([0.1, 5], [1, 0], [3, -0.9]):
             below = (np.asarray(points) < corner).all(1).mean()
             assert below == pytest.approx(masses[(grid < corner).all(1)].sum(), abs=0.012)
+        points = step(mixture, jax.random.key(number), points, size)
+
+
+def test_samples_that_still_drift_from_their_start_have_not_converged(monkeypatch):
+    monkeypatch.setattr(sampler, "_MOST_ROUNDS", 1)
+    monkeypatch.setattr(sampler, "_LAST_TEMPERING_ROUNDS", 0)
+    start = np.random.default_rng(0).random((3000, 2))
+    found = refine(lambda cube: 3 * np.log(cube[:, 0]), start, 200, 200)
+    assert found.effective_size > 400
+    assert not found.converged
