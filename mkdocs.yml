@@ -29,4 +29,5 @@ nav:
       - formats.md
       - accelerators.md
   - Results: [benchmarks.md, retrieval-checks.md, transit-study.md]
-  - Development: [architecture.md, extending.md]
+  - Development:
+      [architecture.md, extending/effect.md, extending/step.md, extending/reader.md, extending/model.md]
