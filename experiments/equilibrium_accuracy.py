@@ -1,16 +1,15 @@
 """How far the table of equilibrium chemistry is from FastChem, at random points.
 
-    PYTHONPATH=sources python -m experiments.equilibrium_accuracy [POINTS] [SEED]
+    PYTHONPATH=sources:. python experiments/equilibrium_accuracy.py [--count 1500]
 
 tools/build_chemistry.py says how to install the sources. FastChem runs here with all of its
 elements and species and its usual tolerances, which the table's builder does not use.
 """
 
-import argparse
-
 import jax
 import numpy as np
 import pandas as pd
+from scripts import run
 
 from retrieval.transit.bins import ARIEL
 from retrieval.transit.forward.atmosphere import HELIUM_TO_HYDROGEN
@@ -67,12 +66,8 @@ def summary(errors: np.ndarray) -> dict[str, float]:
     return within | dict(zip(["median", "99%", "worst"], quantiles, strict=True))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("points", type=int, nargs="?", default=1500)
-    parser.add_argument("seed", type=int, nargs="?", default=1)
-    arguments = parser.parse_args()
-    points, solver = random_points(arguments.points, arguments.seed), Solver()
+def main(count: int = 1500, seed: int = 1) -> None:
+    points, solver = random_points(count, seed), Solver()
     true = np.delete([solver.solve(*point) for point in points], GASES.index("H"), 1)
     found = tabulated(points)
     errors = np.abs(np.log10(found / np.where(true > LEAST, true, np.nan)))[:, :-1]
@@ -96,4 +91,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run(main, __doc__, count=30)

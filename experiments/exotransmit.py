@@ -1,6 +1,6 @@
 """A spectrum in chemical equilibrium, against Exo-Transmit's example.
 
-    python -m experiments.exotransmit exotransmit_800K_solar.dat
+    python experiments/exotransmit.py exotransmit_800K_solar.dat
 
 The example is solar and clear, at 800 K and 9.8 m/s^2, with radii of 6400 and 700,000 km, and a top
 at 1e-6 bar. Exo-Transmit holds gravity constant, which matters on so small a planet. So ours is
@@ -8,11 +8,11 @@ also converted to constant gravity. The file does not say at what pressure the r
 fitted.
 """
 
-import argparse
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import brentq
+from scripts import run
 
 from retrieval.axes import Bins
 from retrieval.support import constants
@@ -25,10 +25,8 @@ RADIUS, STAR_RADIUS, GRAVITY = 6.4e6, 7e8, 9.8
 RANGES = (0.4, 14), (0.4, 1), (1, 5), (5, 14)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path)
-    metres, percent = np.loadtxt(parser.parse_args().file, skiprows=2).T
+def main(file: Path) -> None:
+    metres, percent = np.loadtxt(file, skiprows=2).T
     edges = np.geomspace(*RANGES[0], 179)
     bins = Bins(edges[:-1], edges[1:])
     sums, counts = (np.histogram(1e6 * metres, edges, weights=w)[0] for w in (percent, None))
@@ -61,4 +59,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run(main, __doc__)

@@ -1,7 +1,7 @@
 """Whether the default model is biased by a profile, and whether comparisons find what is there.
 
 python experiments/extensions.py guillot --out DIR [--count 50]
-python experiments/extensions.py preferences --out DIR [--count 20] [--strong 3]
+python experiments/extensions.py preferences --out DIR [--count 50] [--strong 3]
 
 Both use made-up planets on Ariel's bins. The errors are a 40th of the amplitude in the first, and
 by default a 200th in the second.
@@ -9,12 +9,13 @@ by default a 200th in the second.
 
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
 import typer
 from foreign_opacities import LEVELS, RANGES, planet_of
+from scripts import run
 from trials import retrieved, run_trials
 
 from retrieval import transit
@@ -35,7 +36,6 @@ STRONG = {
     "h-minus": {"log_H_minus": -7.5},
 }
 Folder, Jobs = Annotated[Path, typer.Option()], Annotated[int, typer.Option(help="Processes.")]
-app = typer.Typer(help=__doc__, add_completion=False)
 
 
 @cache
@@ -77,8 +77,7 @@ def preference_trial(number: int, effect: str, particles: int, ratio: float) -> 
     return table.set_index("model")["log_bayes_factor"].drop("plain").to_dict()
 
 
-@app.command()
-def guillot(out: Folder, count: int = 50, particles: int = PARTICLES, jobs: Jobs = 1) -> None:
+def guillot(out: Path, count: int, particles: int, jobs: int) -> None:
     """The coverage of default retrievals of planets that have Guillot's profile."""
     cases = [(number, particles) for number in range(count)]
     ranks = pd.DataFrame(run_trials(guillot_trial, cases, out, jobs))
@@ -87,14 +86,8 @@ def guillot(out: Folder, count: int = 50, particles: int = PARTICLES, jobs: Jobs
     print(held.round(3).to_string())
 
 
-@app.command()
 def preferences(
-    out: Folder,
-    count: Annotated[int, typer.Option(help="Planets that have no extension.")] = 20,
-    strong: Annotated[int, typer.Option(help="Planets that have each.")] = 3,
-    ratio: Annotated[float, typer.Option(help="Of the amplitude to the errors.")] = 200,
-    particles: int = PARTICLES,
-    jobs: Jobs = 1,
+    out: Path, count: int, strong: int, ratio: float, particles: int, jobs: int
 ) -> None:
     """How often each extension has a log Bayes factor of 3 or more."""
     groups = {
@@ -108,5 +101,20 @@ def preferences(
         print(f"Where it is {name}:\n{table.T.to_string()}", flush=True)
 
 
+def main(
+    experiment: Literal["guillot", "preferences"],
+    out: Folder,
+    count: Annotated[int, typer.Option(help="Planets with a profile, or with no extension.")] = 50,
+    strong: Annotated[int, typer.Option(help="Planets that have each extension.")] = 3,
+    ratio: Annotated[float, typer.Option(help="Of the amplitude to the errors.")] = 200,
+    particles: int = PARTICLES,
+    jobs: Jobs = 1,
+) -> None:
+    if experiment == "guillot":
+        guillot(out, count, particles, jobs)
+    else:
+        preferences(out, count, strong, ratio, particles, jobs)
+
+
 if __name__ == "__main__":
-    app()
+    run(main, __doc__, count=1, strong=1, particles=200)

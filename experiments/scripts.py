@@ -14,7 +14,7 @@ def run(main: Callable[..., None], description: str | None, **quick: Any) -> Non
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
     app.command(
         help=description,
-        epilog=f"--quick makes a trial run, with {options}.",
+        epilog=f"--quick makes a trial run, with {options or 'nothing changed: it is short'}.",
         context_settings={"default_map": quick if "--quick" in sys.argv else {}},
     )(main)
     app(arguments)

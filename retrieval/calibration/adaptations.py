@@ -12,6 +12,8 @@ from retrieval.preprocessing.standardisation import PiecewiseDirectStandardisati
 
 REFITTING = "refitting"
 _FEWEST_TO_REFIT = 15
+# Noise flattens a fitted slope by 1 - R2, which narrow standards would not show as an error.
+_LEAST_R2_IF_NARROW = 0.95
 
 
 class NewStandards(NamedTuple):
@@ -30,9 +32,12 @@ class NewStandards(NamedTuple):
 Adaptation = Callable[[Pipeline, NewStandards], Pipeline]
 
 
-def adaptations(new: NewStandards, examples: Examples | None) -> dict[str, Adaptation]:
-    """Those that are possible, by name."""
-    found: dict[str, Adaptation] = {"an offset": offset, "slope and bias": slope_and_bias}
+def adaptations(
+    new: NewStandards, examples: Examples | None, is_narrow: np.ndarray
+) -> dict[str, Adaptation]:
+    """Those that are possible, by name. The new labels of some targets may span a narrow range."""
+    line = partial(slope_and_bias, least_r2=np.where(is_narrow, _LEAST_R2_IF_NARROW, -1))
+    found: dict[str, Adaptation] = {"an offset": offset, "slope and bias": line}
     if new.paired is not None:
         found[PiecewiseDirectStandardisation.description] = standardised
     if examples is not None and len(np.unique(examples.groups)) >= _FEWEST_TO_REFIT:
@@ -45,14 +50,15 @@ def offset(pipeline: Pipeline, new: NewStandards) -> Pipeline:
     return pipeline.corrected(np.ones(errors.shape[1]), np.nanmean(errors, 0))
 
 
-def slope_and_bias(pipeline: Pipeline, new: NewStandards) -> Pipeline:
+def slope_and_bias(pipeline: Pipeline, new: NewStandards, least_r2: np.ndarray) -> Pipeline:
+    """A target whose line fits worse than its ``least_r2`` keeps a slope of 1."""
     labels = pipeline.targets(new.labels)
     values = np.where(np.isnan(labels), np.nan, pipeline.learned(new.spectra))
     centred = values - np.nanmean(values, 0)
-    squares = np.nansum(centred**2, 0)
-    slopes = np.divide(
-        np.nansum(centred * labels, 0), squares, np.ones(len(squares)), where=squares > 0
-    )
+    deviations = labels - np.nanmean(labels, 0)
+    squares, products = np.nansum(centred**2, 0), np.nansum(centred * deviations, 0)
+    is_fitted = (squares > 0) & (products**2 > least_r2 * squares * np.nansum(deviations**2, 0))
+    slopes = np.divide(products, squares, np.ones(len(squares)), where=is_fitted)
     return pipeline.corrected(slopes, np.nanmean(labels - slopes * values, 0))
 
 

@@ -1,12 +1,12 @@
 """Moving a model to another instrument or season, with a few standards measured there."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from fdiv.splits import grouped_folds
+from retrieval.calibration import label_spans
 from retrieval.calibration.adaptations import REFITTING, NewStandards, adaptations, offset
 from retrieval.calibration.examples import Examples
 from retrieval.calibration.intervals import in_dex
@@ -26,7 +26,6 @@ from retrieval.tables import Source, Table
 from retrieval.tables.matching import match_rows
 
 FEWEST_SAMPLES, _FOLDS = 5, 5
-_MOST_NARROWNESS = 9.0
 # A few standards tell methods apart poorly, so one must have this fraction of an offset's error.
 _CLEARLY_BETTER = 0.95
 # A label is wrong beyond this many standard deviations of the others' errors.
@@ -55,7 +54,7 @@ def transfer(
         labels, group, seed, progress: as for :func:`retrieval.train`.
 
     Raises:
-        InputError: if a table cannot be read, or has too few standards.
+        InputError: if a table cannot be read, or has too few standards, or labels in another unit.
     """
     old = model if isinstance(model, Model) else load(model)
     samples = old.read(table, labels)
@@ -65,11 +64,10 @@ def transfer(
     usable = ~np.isnan(new.labels).all(1)
     new, rows = new.take(usable), rows[usable]
     counts = _sample_counts(old, new, samples.source)
+    label_spans.check_units(old, new, samples.source)
 
-    methods, fold = (
-        adaptations(new, old.examples),
-        grouped_folds(new.groups, new.labels, _FOLDS, seed),
-    )
+    methods = adaptations(new, old.examples, label_spans.are_narrow(old, new.labels))
+    fold = grouped_folds(new.groups, new.labels, _FOLDS, seed)
     with progress_bar("Transferring", len(methods) * _FOLDS, progress) as advance:
 
         def adapted(name: str, standards: NewStandards) -> Model:
@@ -91,7 +89,7 @@ def transfer(
     # Each fold's method is chosen without it, so that the choice does not flatter the errors.
     fair = out_of_fold(lambda _, held: held_out[_best(squares[:, ~held])][held], fold)
     added = old.intervals.added_variance(new.labels, fair, is_predicted)
-    added *= _narrowness(old, new.labels)
+    added *= label_spans.narrowness(old, new.labels)
 
     before = np.sqrt(np.nanmean((old.estimate(new.spectra) - new.labels) ** 2, 0))
     relative = (overall(np.nanmean(one, 0)) / overall(np.nanmean(squares[0], 0)) for one in squares)
@@ -160,13 +158,9 @@ def _new_standards(
 def _labels(table: Table, targets: tuple[str, ...]) -> np.ndarray:
     """(rows, targets), blank for a code such as -999 and for a target that the table lacks."""
     labels = np.full((len(table), len(targets)), np.nan)
-    for column, target in zip(labels.T, targets, strict=True):
-        is_present = False
-        with suppress(InputError):
-            is_present = bool(table.column_name(target))
-        if is_present:
-            column[:] = table.labels([target])[:, 0]
-            column[sentinels(column)] = np.nan
+    for target in table.present(targets):
+        column = table.labels([target])[:, 0]
+        labels[:, targets.index(target)] = np.where(sentinels(column), np.nan, column)
     return labels
 
 
@@ -219,19 +213,6 @@ def _sample_counts(model: Model, new: NewStandards, source: str) -> np.ndarray:
     return counts
 
 
-def _narrowness(model: Model, labels: np.ndarray) -> float:
-    """How many times farther the model's standards lie from these ones' centre, as a variance.
-
-    Standards that are alike share an error, which the correction absorbs and so hides.
-    """
-    if model.standards is None:
-        return 1.0
-    own = model.standards[list(model.targets)].to_numpy()
-    distances = np.nanmean((own - np.nanmean(labels, 0)) ** 2, 0)
-    ratios = distances / np.nanvar(labels, 0, ddof=1).clip(1e-150)
-    return float(np.clip(ratios.max(), 1, _MOST_NARROWNESS))
-
-
 def _best(squares: np.ndarray) -> int:
     """Which method, from (methods, rows, targets) squared errors. The first is an offset."""
     found = np.sqrt([overall(np.nansum(one, 0)) for one in squares])
@@ -245,8 +226,7 @@ def _errors(
     """R2 is against the spread of the model's own standards, which a few new ones do not show."""
     with np.errstate(divide="ignore", invalid="ignore"):
         scores = errors(labels, held_out, old.targets)
-    variance = old.errors["rmse"] ** 2 / (1 - old.errors["r2"]).clip(lower=1e-12)
-    scores["r2"] = 1 - scores["rmse"] ** 2 / variance
+    scores["r2"] = 1 - scores["rmse"] ** 2 / label_spans.variances(old)
     scores["samples"] = old.errors.get("samples", old.errors["rows"])
     if "lod" in old.errors:
         scores["lod"] = np.hypot(old.errors["lod"], 3.3 * np.sqrt(added))

@@ -1,7 +1,6 @@
 """Testing a model on an independent set of samples, after the practice of ASTM E1655."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -45,7 +44,7 @@ class Finding(Code):
     BIAS = "{target}: the bias of {bias:+.3g} is significant (p = {p:.2g})."
     COVERAGE = "{target}: the {level:.0%} intervals hold only {coverage:.0%} of the references."
     GROSS_ERRORS = "{target}: far larger errors than the rest for {names}. Check those samples."
-    FEW_SAMPLES = "{target}: only {n} independent samples, where a validation needs {fewest}."
+    FEW_SAMPLES = "{target}: a validation needs {fewest} independent samples, and this has {n}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,11 +203,7 @@ def validate(
 
 
 def _referenced_targets(table: Table, targets: Sequence[str]) -> tuple[str, ...]:
-    present = []
-    for target in targets:
-        with suppress(InputError):
-            table.column_name(target)
-            present.append(target)
+    present = table.present(targets)
     if known := tuple(name for name in present if not np.isnan(table.labels([name])).all()):
         return known
     raise InputError(

@@ -101,10 +101,10 @@ def retrieve(
 
 
 def rerun(
-    run: Annotated[Path, Argument(help="The run.toml that 'retrieve' wrote. It may be edited.")],
+    run: Annotated[Path, Argument(help="A folder from 'retrieve', or its run.toml.")],
     out: _Folder,
 ) -> None:
-    """Repeat a retrieval, with the data and the options that it wrote down."""
+    """Repeat a retrieval, with the data and the options that it wrote down. They may be edited."""
     from retrieval import transit
     from retrieval.support import outputs
 

@@ -1,6 +1,7 @@
 """Spectra on one axis, with whatever else is known about each."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -111,6 +112,15 @@ class Table:
     def column_name(self, name: str) -> str:
         """The table's own spelling of a column's name."""
         return str(self.columns.columns[find_column(list(self.columns), name, self.source)])
+
+    def present(self, names: Sequence[str]) -> list[str]:
+        """Those of these names that are columns of the table, in any spelling."""
+        found = []
+        for name in names:
+            with suppress(InputError):
+                self.column_name(name)
+                found.append(name)
+        return found
 
     def labels(self, names: Sequence[str]) -> np.ndarray:
         """(rows, len(names)) numbers, with NaN where a label is missing."""

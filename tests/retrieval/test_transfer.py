@@ -53,6 +53,31 @@ def test_ten_standards_mend_the_error_the_intervals_and_the_flag(model, faults, 
     assert moved[0].predict(peaked)["unfamiliar"].all()
 
 
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda fat: fat / 100, "the model's standards ran from"),
+        (lambda fat: fat * 100, "the model's standards ran from"),
+        (lambda fat: 10 + fat / 100, "hardly varies"),
+        (lambda fat: 10 + 0 * fat, "hardly varies"),
+    ],
+)
+def test_labels_in_another_unit_or_column_are_refused(model, change, cause):
+    new = mixtures(10, 1, baseline=3)
+    columns = new.columns.assign(fat=change(new.labels(["fat"])[:, 0]))
+    with pytest.raises(InputError, match=f"fat runs from .* {cause}"):
+        retrieval.transfer(model, replace(new, columns=columns))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noisy_standards_that_are_alike_do_not_flatten_the_model(model, seed):
+    many = mixtures(400, seed + 1, baseline=3)
+    alike = many.take(np.argsort(np.abs(many.labels(["fat"])[:, 0] - 15))[:12])
+    noise = np.random.default_rng(seed).normal(0, 3, alike.spectra.shape)
+    moved = retrieval.transfer(model, replace(alike, spectra=alike.spectra + noise))
+    assert scored(moved, baseline=3)[0]["rmse"].iloc[0] < 1.5
+
+
 def test_paired_spectra_need_no_labels_and_no_order(model, tmp_path):
     old, new = mixtures(12, 1), mixtures(12, 1, shift=8)
     old, new = (replace(one, columns=one.columns[["sample"]]) for one in (old, new))

@@ -15,6 +15,8 @@ _NEIGHBOURS = 11
 # An error this far below its neighbours' is a light-curve fit that failed, and would outweigh all.
 _COLLAPSED = 0.01
 _OUTLIER = 10
+# The brightest of the Ariel challenge's planets has errors four times as large.
+_LEAST_ERROR = 5e-9
 
 
 def usable_rows(rows: pd.DataFrame, sheet: Sheet) -> tuple[pd.DataFrame, list[str]]:
@@ -46,10 +48,13 @@ def check_values(rows: pd.DataFrame, source: str, place: Callable[[int], str]) -
     for fault, where in faults.items():
         if where.any():
             raise InputError(f"{place(where.idxmax())}: {fault}. Correct or remove the row.")
-    if rows["error"].median() > 10 * rows["depth"].median():
+    advice = "Put both in one unit, or name each column's, as in depth_percent and error_ppm."
+    if (error := rows["error"].median()) > 10 * rows["depth"].median():
+        raise InputError(f"{source}: the errors are over ten times the depths. {advice}")
+    if error < _LEAST_ERROR:
         raise InputError(
-            f"{source}: the errors are over ten times the depths. Put both in one unit, or "
-            "name each column's, as in depth_percent and error_ppm."
+            f"{source}: the errors are about {1e6 * error:.2g} ppm, which no instrument reaches. "
+            f"They must be standard deviations of the depths. {advice}"
         )
 
 

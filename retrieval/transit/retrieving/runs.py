@@ -45,8 +45,9 @@ def run_data(posterior: Posterior) -> pd.DataFrame:
 
 
 def rerun(path: PathLike, progress: bool = True) -> Posterior | ModelComparison:
-    """Repeat the retrieval, or the comparison, that wrote this ``run.toml``. It may be edited."""
-    check_readable(path := Path(path), _LARGEST_BYTES)
+    """Repeat the retrieval, or the comparison, that wrote this folder or ``run.toml``."""
+    path = Path(path, RUN_FILE) if Path(path).is_dir() else Path(path)
+    check_readable(path, _LARGEST_BYTES)
     try:
         run = tomllib.loads(path.read_text("utf-8-sig"))
         options = dict(run["retrieve"])

@@ -238,6 +238,7 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(read, content, messa
         (text("wave depth err", W, np.where(W > 4.8, 1.2, D), E), {}, "row 31: the depth is 100%"),
         (text("wave depth err", W, -D, E), {}, "median depth"),
         (text("wave depth err", W, D, 1e6 * E), {}, "errors are over ten times"),
+        (text("wave depth err", W, 1e6 * D, E), {}, "no instrument reaches"),
         (text("wave depth", W, D), {}, "needs wavelengths, depths and errors"),
         (text("wave depth err", 3000 + 100 * W, D, E), {}, r"--wavelength-unit \(nm, angstrom"),
         (text("wave width depth err", W, DW / 4, D, E), {}, "--widths half"),

@@ -24,6 +24,7 @@ from retrieval.transit.retrieving.setup import Setup
 from retrieval.transit.retrieving.solving import solve
 from retrieval.transit.surveys.calibration import simulated
 
+pytestmark = pytest.mark.usefixtures("long_runs")
 SYSTEM = {"star_radius": 0.939, "planet_mass": 0.281, "planet_radius": 1.279}
 BINS, ERROR = Bins.from_centres(np.geomspace(1.2, 5, 60)), 6e-5
 TRUTH = {"temperature": 900, "planet_radius": 1.25, "log_H2O": -4, "log_cloud_pressure": -1}
@@ -307,7 +308,7 @@ def test_the_commands_show_retrieve_and_predict_one_file(depths, tmp_path, monke
     finer = Observation.from_arrays(fine["wavelength_um"], fine["width_um"], fine["median"], 1)
     assert len(fine) > 4 * len(fitted)
     assert np.std(finer.rebinned(BINS).depth - fitted["median"]) < 0.02 * np.ptp(depths)
-    run("rerun fit/run.toml --out fit")
+    run("rerun fit --out fit")
     np.testing.assert_allclose(pd.read_csv("fit/samples.csv").median(), samples.median(), rtol=1e-3)
 
     data.frame().to_csv("bins.csv", columns=["wavelength_um", "width_um"], index=False)

@@ -24,6 +24,7 @@ from retrieval.transit.surveys import (
 )
 from retrieval.transit.surveys.proposal import Proposal
 
+pytestmark = pytest.mark.usefixtures("long_runs")
 BINS = transit.Bins.from_centres(np.geomspace(1.2, 3.2, 16))
 SYSTEMS = pd.DataFrame(
     {
