@@ -28,12 +28,10 @@ def quick_compiler():
 
     Only the functions that the source tunes, and other processes, are optimised at all.
     """
-    quick, tuned = quick_options(), quick_options()
+    quick = quick_options()
 
     def options(*arguments, env_options_overrides=None, **others):
-        chosen = quick | {"xla_backend_optimization_level": 0}
-        if env_options_overrides:
-            chosen = tuned | env_options_overrides
+        chosen = quick | (env_options_overrides or {"xla_backend_optimization_level": 0})
         return COMPILE_OPTIONS(*arguments, env_options_overrides=chosen, **others)
 
     flags = [f"--{name}={str(value).lower()}" for name, value in quick.items()]
@@ -41,14 +39,6 @@ def quick_compiler():
         if quick:
             patch.setattr(compiler, "get_compile_options", options)
             patch.setenv("XLA_FLAGS", " ".join([os.environ.get("XLA_FLAGS", ""), *flags]))
-        yield tuned
-
-
-@pytest.fixture(scope="module")
-def long_runs(quick_compiler):
-    """For a module that samples posteriors, where the likelihood's speed repays its compilation."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delitem(quick_compiler, "xla_cpu_use_fusion_emitters", raising=False)
         yield
 
 

@@ -8,7 +8,6 @@ import typer
 
 from retrieval.cli import app, main
 
-pytestmark = pytest.mark.usefixtures("long_runs")
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 

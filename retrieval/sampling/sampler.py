@@ -31,6 +31,7 @@ _LEAST_WANTED = 400
 # A round has this many draws for each new mixture. That doubles once tempering is over.
 _FEWEST_DRAWS, _MOST_DRAWS = 2000, 8000
 _FITTED_POINTS, _REMEMBERED_ROUNDS, _REMEMBERED_CHAINS = 3000, 3, 12
+_FEWEST_CHAINS = 2 * _MIXTURES
 # Draws are broadened until they are worth this many for each dimension, and are then fitted.
 _FITTED_WORTH = 60
 # The points of a tempered run are worth about this fraction of their number.
@@ -76,15 +77,18 @@ def refine(
     count, left = _SAMPLES_PER_PARTICLE * particles, 1.0
     with threadpool_limits(1), Parallel(-1, require="sharedmem") as parallel:
         search = _Search(log_likelihood, _probits(cube), population_size(particles), seed, parallel)
-        is_tempering = True
+        is_tempering, was_settled = True, False
         for number in range(1, _MOST_ROUNDS + 1):
             advance(_PROGRESS * left)
             left *= 1 - _PROGRESS
             pool = search.draw()
             found = _with_drift(pool.samples(count, search.random), search.positions)
             is_enough = pool.effective_size >= wanted and found.effective_size >= wanted_in_worst
-            if (is_enough and found.r_hat < _SETTLED_R_HAT) or number == _MOST_ROUNDS:
+            is_settled = is_enough and found.r_hat < _SETTLED_R_HAT
+            # A tail that the mixtures lack hardly moves a mean, so one more round must confirm it.
+            if (is_settled and was_settled) or number == _MOST_ROUNDS:
                 break
+            was_settled = is_settled
             best = max(pool.effective_size, search.rounds[-1].effective_size)
             if is_tempering := is_tempering and best < cube.shape[1]:
                 search.temper()
@@ -158,8 +162,9 @@ class _Search:
         known, dimensions = Draws.joined(self.rounds[-_REMEMBERED_ROUNDS:]), self.positions.shape[1]
         broad = known.broadened(_FITTED_WORTH * dimensions)
         self.worth, self.draws = broad.effective_size, min(2 * self.draws, _MOST_DRAWS)
-        if known.effective_size < self.worth / 2:
-            # A heavy draw marks a region that the mixtures neglect, but one point has no shape.
+        # A heavy draw marks a region that the mixtures neglect, but one point has no shape. The
+        # first chains always run, since a region may be too neglected to get any draw.
+        if known.effective_size < self.worth / 2 or len(self.chains) < _FEWEST_CHAINS:
             starts = partial(known.broadened(dimensions).resampled, self.size, self.random)
             jobs = [
                 delayed(spread)(self.log_likelihood, mixture, starts(), self._seeds(1))

@@ -72,7 +72,7 @@ def test_labels_in_another_unit_or_column_are_refused(model, change, cause):
 @pytest.mark.parametrize("seed", range(3))
 def test_noisy_standards_that_are_alike_do_not_flatten_the_model(model, seed):
     many = mixtures(400, seed + 1, baseline=3)
-    alike = many.take(np.argsort(np.abs(many.labels(["fat"])[:, 0] - 15))[:12])
+    alike = many.take(np.argsort(np.abs(many.labels(["fat"])[:, 0] - 15))[:96:8])
     noise = np.random.default_rng(seed).normal(0, 3, alike.spectra.shape)
     moved = retrieval.transfer(model, replace(alike, spectra=alike.spectra + noise))
     assert scored(moved, baseline=3)[0]["rmse"].iloc[0] < 1.5

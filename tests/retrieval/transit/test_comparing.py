@@ -11,7 +11,6 @@ from retrieval.report.posterior import write_retrieval
 from retrieval.transit import Remark
 from retrieval.transit.forward.choices import EFFECTS
 
-pytestmark = pytest.mark.usefixtures("long_runs")
 BINS = transit.Bins.from_centres(np.geomspace(2.2, 11, 40))
 SYSTEM = {"star_radius": 0.939, "planet_mass": 0.281, "planet_radius": 1.279}
 TRUTH = SYSTEM | {"temperature": 900, "planet_radius": 1.25, "log_H2O": -4.5}

@@ -24,7 +24,6 @@ from retrieval.transit.retrieving.setup import Setup
 from retrieval.transit.retrieving.solving import solve
 from retrieval.transit.surveys.calibration import simulated
 
-pytestmark = pytest.mark.usefixtures("long_runs")
 SYSTEM = {"star_radius": 0.939, "planet_mass": 0.281, "planet_radius": 1.279}
 BINS, ERROR = Bins.from_centres(np.geomspace(1.2, 5, 60)), 6e-5
 TRUTH = {"temperature": 900, "planet_radius": 1.25, "log_H2O": -4, "log_cloud_pressure": -1}

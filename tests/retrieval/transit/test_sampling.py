@@ -40,11 +40,12 @@ def test_an_upper_limit_on_every_axis_has_its_volume_as_evidence():
     assert stats.kstest(found.cube / limits, "uniform").statistic.max() < 0.04
 
 
-def test_a_tail_that_the_starting_points_lack_is_not_taken_for_a_cliff():
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tail_that_the_starting_points_lack_is_not_taken_for_a_cliff(seed):
     exact = stats.multivariate_normal(np.full(6, 0.5), 0.05**2 * (0.9 + 0.1 * np.eye(6)))
     points = exact.rvs(6000, random_state=0)
     density = jax.vmap(lambda x: multivariate_normal.logpdf(x, exact.mean, exact.cov))
-    found = refine(jax.jit(density), points[(points > 0.45).all(1)], 1000, 1000)
+    found = refine(jax.jit(density), points[(points > 0.45).all(1)], 1000, 1000, seed)
     np.testing.assert_allclose(np.quantile(found.cube, 0.025, axis=0), 0.402, atol=0.008)
 
 

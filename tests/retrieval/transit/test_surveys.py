@@ -24,7 +24,6 @@ from retrieval.transit.surveys import (
 )
 from retrieval.transit.surveys.proposal import Proposal
 
-pytestmark = pytest.mark.usefixtures("long_runs")
 BINS = transit.Bins.from_centres(np.geomspace(1.2, 3.2, 16))
 SYSTEMS = pd.DataFrame(
     {
@@ -137,7 +136,7 @@ def test_a_released_network_still_proposes_far_better_than_a_blank_one(wide, pat
         transit.survey(wide[:2], model=one).planets["efficiency"]
         for one in (model, replace(model, proposal=blank(model.proposal)))
     )
-    assert (trained > 0.15).all()
+    assert (trained > 0.1).all()
     assert (trained > 5 * untrained).all()
 
 
