@@ -33,7 +33,8 @@ def findings_table(posterior: Posterior) -> pd.DataFrame:
             factor = f"{posterior.evidences[name].log_bayes_factor:.1f}"
         rows.append((name, constraint, value, posterior.declared[name].unit, width, factor))
     columns = ["Parameter", "Constraint", "Value", "Unit", "From opacities", "ln B"]
-    return pd.DataFrame(rows, columns=columns)
+    table = pd.DataFrame(rows, columns=columns)
+    return table if posterior.evidences else table[columns[:-2]]
 
 
 def significance_table(factors: pd.DataFrame) -> pd.DataFrame:
@@ -53,7 +54,7 @@ def models_table(comparison: ModelComparison) -> pd.DataFrame:
         (
             row.model,
             f"{row.log_bayes_factor:z.1f}",
-            f"{row.error:.1f}",
+            f"{row.error:.2f}",
             _strength(row.log_bayes_factor),
             f"{row.probability:.3f}",
             "yes" if row.trusted else "no",

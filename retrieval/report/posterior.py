@@ -132,8 +132,8 @@ def _sections(
         "A measurement is the median with its 68% interval, and a limit holds with 95%. Both are "
         "within this model: what it assumes, listed at the end, can move abundances by a dex. A "
         "tentative gas is not a detection.",
-        "The intervals include the opacities' own error. 'From opacities' is the standard "
-        "deviation that it alone would give, and 'ln B' is the gas's log Bayes factor.",
+        "The intervals include the opacities' own error. For a gas that is seen, 'From opacities' "
+        "is the standard deviation that it alone would give, and 'ln B' is the log Bayes factor.",
     )
     yield Section("What is known", legend, findings_table(posterior))
     yield Section(

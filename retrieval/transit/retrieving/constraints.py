@@ -1,6 +1,6 @@
 """Whether a posterior is a measurement, a limit or neither."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,6 +28,12 @@ class Density(NamedTuple):
         """A side is closed if its edge has under a twentieth of the peak's density."""
         closed = (self.low < _CLOSED * self.peak) + 2 * (self.high < _CLOSED * self.peak)
         return ("unconstrained", "lower limit", "upper limit", "measured")[closed]
+
+    def opened(self, low: bool, high: bool) -> Self:
+        """With these sides open, whatever the samples show."""
+        return self._replace(
+            low=self.peak if low else self.low, high=self.peak if high else self.high
+        )
 
     def piled(self, edge: float) -> bool:
         return edge > max(0.3 * self.peak, 2)

@@ -111,15 +111,7 @@ class Posterior:
         """By parameter: measured, tentative, upper limit, lower limit or unconstrained."""
         constraints = {name: density.constraint for name, density in self.densities.items()}
         constraints |= dict.fromkeys(self._tentative, "tentative")
-        cube = np.random.default_rng(0).random((_PRIOR_DRAWS, self.cdfs.shape[1]))
-        from_priors = self.problem.likelihood.derived(cube)
-        for name in list(self.declared)[len(constraints) :]:
-            drawn = np.sort(from_priors[name])
-            found = Density.of(np.searchsorted(drawn, self.derived[name]) / len(drawn)).constraint
-            # Without a detected gas, such a number rests on hints and on the priors.
-            is_hinted = found in ("measured", "lower limit") and not self._detected
-            constraints[name] = "tentative" if is_hinted else found
-        return constraints
+        return constraints | self._derived_constraints(list(self.declared)[len(constraints) :])
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -290,6 +282,27 @@ class Posterior:
     @property
     def _detected(self) -> set[str]:
         return self.evidences.keys() - self._tentative.keys()
+
+    def _derived_constraints(self, names: list[str]) -> dict[str, str]:
+        """By each one's ranks among its values under the priors."""
+        likelihood, found = self.problem.likelihood, {}
+        cube = np.random.default_rng(0).random((_PRIOR_DRAWS, self.cdfs.shape[1]))
+        from_priors = likelihood.derived(cube)
+        for unseen in self.problem.gases.keys() - self._detected:
+            likelihood = likelihood.without(unseen)
+        from_detected = likelihood.derived(self.cdfs)
+        for name in names:
+            drawn = np.sort(from_priors[name])
+            density = Density.of(np.searchsorted(drawn, self.derived[name]) / len(drawn))
+            if self._detected:
+                # A side that only the floor of an unseen gas's prior closes is really open.
+                bare = np.median(from_detected[name])
+                found[name] = density.opened(bare < drawn[0], bare > drawn[-1]).constraint
+            else:
+                # Without a detected gas, such a number rests on hints and on the priors.
+                is_hinted = density.constraint in ("measured", "lower limit")
+                found[name] = "tentative" if is_hinted else density.constraint
+        return found
 
     @cached_property
     def _tentative(self) -> dict[str, Reason]:
