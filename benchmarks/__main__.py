@@ -1,4 +1,4 @@
-"""Print Markdown tables of timings beside peers. All of them take about an hour and a half."""
+"""Print Markdown tables of timings beside peers. All of them take several hours."""
 
 import os
 import platform

@@ -32,6 +32,8 @@ FILES = {
 }
 _TRAINING_ROCKS, _TEST_ROCKS, _REPLICATES = 240, 80, 2
 _PLANET_MODELS = ("pls", "svm", "knn", "xgb", "mlp")
+# The usual training would take half of the demo's time.
+_BRIEF = {"mlp": {"epochs": 30}}
 
 
 def planets_demo(folder: Path, count: int) -> pd.DataFrame:
@@ -39,7 +41,9 @@ def planets_demo(folder: Path, count: int) -> pd.DataFrame:
     table = simulate(count).table()
     write_table(table, folder / "simulated.csv")
     targets = ["temperature", *(f"log_{gas}" for gas in PAPER_RANGES)]
-    found = compare(table, targets, models=_PLANET_MODELS, schemes="NL", folds=1, out=folder)
+    found = compare(
+        table, targets, models=_PLANET_MODELS, schemes="NL", folds=1, settings=_BRIEF, out=folder
+    )
     write_report(found, folder / "report.html")
     return ranking_table(found)
 

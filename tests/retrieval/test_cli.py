@@ -138,7 +138,7 @@ def test_each_command_replaces_its_own_outputs_and_no_others(run, rocks, tmp_pat
 
 
 def test_the_demo_leaves_a_report_and_a_model_that_reproduces_it(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("retrieval.report.demo._PLANET_MODELS", "pls,knn")
+    monkeypatch.setattr("retrieval.report.demo._PLANET_MODELS", "pls,mlp")
     monkeypatch.setattr("retrieval.report.demo._TRAINING_ROCKS", 30)
     monkeypatch.setattr("retrieval.report.demo._TEST_ROCKS", 10)
     assert "synthetic" in run("demo --epochs 2 --spectra 200")[1]

@@ -51,6 +51,12 @@ def posterior(depths):
     return fit(observed(depths), significance=True)
 
 
+def test_c_to_o_is_only_a_limit_when_no_carbon_is_seen(posterior):
+    names = "log_H2O", "log_CH4", "c_to_o", "log_metallicity"
+    expected = ["measured", "upper limit", "upper limit", "measured"]
+    assert [posterior.constraints[name] for name in names] == expected
+
+
 def test_the_radius_offset_and_noise_are_integrated_out_as_by_quadrature(depths):
     observation = observed(
         depths + 2e-4 * (red := BINS.centres > 3), instrument=np.where(red, "red", "blue")
