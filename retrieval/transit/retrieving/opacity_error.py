@@ -84,7 +84,8 @@ def shape_draws(likelihood: Likelihood, count: int, random: np.random.Generator)
     weights = _over_sides(_slopes(likelihood, cdfs), model) ** 2 + 1e-30
     shifts = (errors * weights).sum(2, keepdims=True) / weights.sum(1, keepdims=True)
     fitted_gases = [model.declared[name].gas for name in likelihood.free if name in model.declared]
-    return (errors - np.isin(model.gases, fitted_gases)[:, None] * shifts).astype(np.float32)
+    is_fitted = np.array([gas in fitted_gases for gas in model.gases])
+    return (errors - is_fitted[:, None] * shifts).astype(np.float32)
 
 
 def guessed(likelihood: Likelihood) -> Likelihood:

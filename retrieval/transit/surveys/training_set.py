@@ -54,7 +54,8 @@ def training_set(
     # Errors of the opacities are costly to draw, so each block reuses them with other atmospheres.
     errors = opacity_error.shape_draws(template, _BLOCK, np.random.default_rng(seed))
     block = delayed(partial(_block, template, planets, jax.device_put(errors)))
-    blocks, kept, at_once = [], 0, min(-(-count // _BLOCK), _MOST_BLOCKS_AT_ONCE)
+    blocks: list[tuple[np.ndarray, np.ndarray]] = []
+    kept, at_once = 0, min(-(-count // _BLOCK), _MOST_BLOCKS_AT_ONCE)
     with Parallel(-1, require="sharedmem") as parallel:
         while kept < count:
             numbers = range(len(blocks), len(blocks) + at_once)

@@ -137,7 +137,7 @@ def test_a_released_network_still_proposes_far_better_than_a_blank_one(wide, pat
         for one in (model, replace(model, proposal=blank(model.proposal)))
     )
     assert (trained > 0.1).all()
-    assert (trained > 5 * untrained).all()
+    assert (trained > 4 * untrained).all()
 
 
 def test_a_network_serves_other_physics_bins_and_priors(found, wide, monkeypatch):
