@@ -44,7 +44,8 @@ class AutoregressiveMixture(nnx.Module):
 
     Example:
         >>> density = AutoregressiveMixture(3, 2, key=jax.random.key(0), width=8, hidden=4)
-        >>> points, log_densities = density.sample(jax.random.key(1), jnp.ones(3), 5)
+        >>> embedding = density.embed(jnp.ones((1, 3)))
+        >>> points, log_densities = density.sample(jax.random.key(1), embedding, 5)
         >>> points.shape, log_densities.shape
         ((5, 2), (5,))
     """
@@ -72,28 +73,20 @@ class AutoregressiveMixture(nnx.Module):
             jnp.tile(starts.at[2].set(-0.3).astype("f4").ravel(), (dimensions, 1))
         )
 
-    def log_density(self, points: Array, contexts: Array) -> Array:
-        """(rows,) for (rows, dimensions) points and (rows or 1, features) contexts."""
-        return self.embedded_log_density(points, self.embed(contexts))
-
-    def sample(self, key: Array, context: Array, count: int) -> tuple[Array, Array]:
-        """(count, dimensions) points for one context, and their (count,) log densities."""
-        return self.embedded_sample(key, self.embed(context[None]), count)
-
     def embed(self, contexts: Array) -> Array:
         """(dimensions, rows, hidden) all that each coordinate's perceptron is told of contexts."""
         return self.body(contexts).reshape(len(contexts), len(self.bias[...]), -1).swapaxes(0, 1)
 
-    def embedded_log_density(self, points: Array, embedding: Array) -> Array:
-        """:meth:`log_density`, from what :meth:`embed` gives."""
+    def log_density(self, points: Array, embedding: Array) -> Array:
+        """(rows,) for (rows, dimensions) points, and the embedding of as many contexts or one."""
 
         def one(head: _Head, values: Array) -> Array:
             return _log_density(_mixture(head, points), values)
 
         return jax.vmap(one)(self._heads(embedding), points.T).sum(0)
 
-    def embedded_sample(self, key: Array, embedding: Array, count: int) -> tuple[Array, Array]:
-        """:meth:`sample`, from what :meth:`embed` gives."""
+    def sample(self, key: Array, embedding: Array, count: int) -> tuple[Array, Array]:
+        """(count, dimensions) points for one context, and their (count,) log densities."""
         heads, (choosing, moving) = self._heads(embedding), jax.random.split(key)
         shape = len(heads.number), count
 

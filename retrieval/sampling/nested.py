@@ -13,6 +13,7 @@ from retrieval.sampling.populations import (
     MOST_STAGES,
     LogLikelihood,
     Population,
+    log_posterior,
     population_size,
 )
 from retrieval.support.errors import InputError
@@ -23,6 +24,7 @@ _RUNS = 2
 _SURVIVORS = 250
 _MOST_COMPONENTS = 4
 _KEPT_PER_PARTICLE = 3
+_LEAST_POSSIBLE = 0.02
 
 
 class EmptyPriorError(InputError):
@@ -34,10 +36,10 @@ def explore(
 ) -> tuple[np.ndarray, int]:
     """Points of the cube that are roughly the posterior, and the evaluations that they took."""
     prior, particles = Mixture.standard(dimensions), population_size(particles)
+    trial = log_posterior(log_likelihood, prior.draw(particles, np.random.default_rng(0)))
+    if (trial > LOG_ZERO).mean() < _LEAST_POSSIBLE:
+        raise EmptyPriorError("Almost no point within the priors is possible.")
     with threadpool_limits(1), Parallel(-1, require="sharedmem") as parallel:
-        possible = Population(log_likelihood, prior, particles, [0]).log_ratios > LOG_ZERO / 2
-        if possible.mean() < 0.02:
-            raise EmptyPriorError("Almost no point within the priors is possible.")
         run = delayed(partial(_nested, log_likelihood, prior, particles))
         runs = parallel(run([seed, 0, number]) for number in range(_RUNS))
     positions, evaluations = zip(*runs, strict=True)

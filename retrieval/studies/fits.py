@@ -84,7 +84,8 @@ class Fits:
         documents = []
         for fit in fits:
             start = time.perf_counter()
-            fitted = Pipeline.fit(regressor("pls"), self.scheme, self._training(fit.run))
+            training = self._noisy(fit.run).subset(self.folds[fit.run] > VALIDATION)
+            fitted = Pipeline.fit(regressor("pls"), self.scheme, training)
             documents.append(self._tested(fitted, fit, time.perf_counter() - start))
         return documents
 
@@ -105,9 +106,6 @@ class Fits:
         others = (self.epochs - _TIMED_EPOCHS) * float(np.diff(times[1:]).mean())
         return [{"seconds": time.perf_counter() - times[0] + others}] * len(fits)
 
-    def _training(self, run: int) -> Standards:
-        return self._noisy(run).subset(self.folds[run] > VALIDATION)
-
     def _noisy(self, run: int) -> Standards:
         """With the run's label noise, which for a target that is logged is in the logarithm."""
         if not self.label_noise:
@@ -119,8 +117,8 @@ class Fits:
         return replace(self.standards, labels=conversion.inverse(noisy))
 
     def _prepared(self, run: int) -> _Prepared:
-        training, axis = self._training(run), self.standards.used_axis
-        validation = self._noisy(run).subset(self.folds[run] == VALIDATION)
+        noisy, fold, axis = self._noisy(run), self.folds[run], self.standards.used_axis
+        training, validation = noisy.subset(fold > VALIDATION), noisy.subset(fold == VALIDATION)
         chain = self.scheme.transforms[0].fit(training.spectra, axis)
         targets = training.conversion(self.scheme)
         return _Prepared(

@@ -16,6 +16,7 @@ from retrieval.calibration.screening import screen_splits
 from retrieval.calibration.standards import Standards
 from retrieval.instruments import Instrument
 from retrieval.preprocessing.schemes import find_scheme, scheme_name
+from retrieval.regressors.networks import CNN
 from retrieval.studies.designs import BASELINE, PLS, UNREGULARISED, Candidate, Design, find_design
 from retrieval.studies.fits import FOLDS, SUSPECT, TEST, VALIDATION, Fit, Fits
 from retrieval.studies.results import Study, Trial
@@ -28,7 +29,6 @@ from retrieval.support.running import Failure, Runner, Task, Work, running
 from retrieval.tables import Source
 
 _Key = tuple[str, int, int]  # method, run, candidate
-_BATCH = 16
 
 
 def study(
@@ -91,7 +91,7 @@ def study(
     trusted, suspects = screen_splits(standards, folds != TEST)
     folds[~trusted & (folds != TEST)] = SUSPECT
     if design.most_steps is not None and epochs is None:
-        batches = math.ceil((folds > VALIDATION).sum(1).mean() / _BATCH)
+        batches = math.ceil((folds > VALIDATION).sum(1).mean() / CNN.batch_size)
         design = replace(
             design, epochs=int(np.clip(design.most_steps // batches, 1, design.epochs))
         )

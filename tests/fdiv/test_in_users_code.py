@@ -32,7 +32,8 @@ def batch(x):
 
 
 def density(x):
-    return AutoregressiveMixture(3, 3, key=KEY, width=4, depth=1, hidden=4).log_density(x, Y)
+    density = AutoregressiveMixture(3, 3, key=KEY, width=4, depth=1, hidden=4)
+    return density.log_density(x, density.embed(Y))
 
 
 FUNCTIONS = {

@@ -290,7 +290,7 @@ class Posterior:
         from_priors = likelihood.derived(cube)
         for unseen in self.problem.gases.keys() - self._detected:
             likelihood = likelihood.without(unseen)
-        from_detected = likelihood.derived(self.cdfs)
+        from_detected = likelihood.derived(self.cdfs) if self._detected else {}
         for name in names:
             drawn = np.sort(from_priors[name])
             density = Density.of(np.searchsorted(drawn, self.derived[name]) / len(drawn))

@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from scipy.special import softmax
 
 from fdiv.compiling import tuned_jit
-from retrieval.sampling.importance import Draws
+from retrieval.sampling.importance import Draws, resampled
 from retrieval.sampling.populations import LOG_ZERO
 from retrieval.sampling.sampler import refine
 from retrieval.support.running import stop_if_cancelled
 from retrieval.transit.retrieving import opacity_error
-from retrieval.transit.retrieving.likelihood import Evaluation, Likelihood
+from retrieval.transit.retrieving.likelihood import Evaluation
 from retrieval.transit.retrieving.posterior import Posterior
 from retrieval.transit.retrieving.problem import Problem
 from retrieval.transit.retrieving.solving import solve
@@ -46,33 +47,36 @@ def check(problem: Problem, proposal: Proposal, particles: int, seed: int) -> Ch
     """Weigh the network's draws. If too few count, adapt it, temper them, or start afresh."""
     likelihood, random = opacity_error.guessed(problem.likelihood), np.random.default_rng(seed)
     context = proposal.context(problem)
-    draws, found = _draws(likelihood, proposal, context, random)
-    proposed, history, efficiency = found.cdf, [draws], draws.effective_size / _DRAWS
-    if (draws.log_weights > LOG_ZERO).sum() <= _STARTING_POINTS:
+    first, found = proposal.draw(likelihood, context, _DRAWS, random)
+    proposed, efficiency = found.cdf, first.effective_size / _DRAWS
+    if (first.log_weights > LOG_ZERO).sum() <= _STARTING_POINTS:
         posterior = solve(problem, particles, seed, advance=stop_if_cancelled)
         return Checked(posterior, "full sampler", 0.0, proposed)
 
-    method = "importance"
+    history, evaluations, method = [first], [found], "importance"
     for number in range(_MOST_ROUNDS):
+        stop_if_cancelled()
         broad = Draws.joined(history[-_REMEMBERED_ROUNDS:]).broadened(_STARTING_POINTS)
         if number in _ROUNDS_OF_FIRST_FITS:
-            first_fit = likelihood.evaluate(broad.resampled(_FIRST_FIT_POINTS, random)).cdf
+            first_fit = _picked(broad, evaluations, _FIRST_FIT_POINTS, random)[1].cdf
             likelihood, error = opacity_error.fitted(likelihood, first_fit)
             problem, since = replace(problem, likelihood=likelihood), len(history)
-        if number or draws.effective_size < LEAST_EFFECTIVE:
+        if number or first.effective_size < LEAST_EFFECTIVE:
             method = "adapted"
             points = broad.resampled(ADAPTING_POINTS, random)
             context = tuned_jit(Proposal.adapt, ())(proposal, likelihood, context, points)
-        history.append(_draws(likelihood, proposal, context, random)[0])
+        draws, found = proposal.draw(likelihood, context, _DRAWS, random)
+        history.append(draws)
+        evaluations.append(found)
         # Only draws that were weighed by the same likelihood can be pooled.
         pool = Draws.best_pool(history[since:])
         if pool.effective_size < LEAST_EFFECTIVE:
             continue
-        if (samples := pool.summary(pool.resampled(SAMPLES, random))).converged:
+        cube, kept = _picked(pool, evaluations, SAMPLES, random)
+        if (samples := pool.summary(cube)).converged:
             spent = _DRAWS * len(history)
             samples = samples._replace(effective_size=pool.effective_size, evaluations=spent)
-            posterior = Posterior(problem, likelihood.evaluate(samples.cube), samples, error)
-            return Checked(posterior, method, efficiency, proposed)
+            return Checked(Posterior(problem, kept, samples, error), method, efficiency, proposed)
 
     likelihood = likelihood.summed()
     cube = pool.broadened(_STARTING_POINTS).resampled(SAMPLES, random)[:, likelihood.sampled]
@@ -83,10 +87,10 @@ def check(problem: Problem, proposal: Proposal, particles: int, seed: int) -> Ch
     return Checked(posterior, "tempered", efficiency, proposed)
 
 
-def _draws(
-    likelihood: Likelihood, proposal: Proposal, context: jax.Array, random: np.random.Generator
-) -> tuple[Draws, Evaluation]:
-    stop_if_cancelled()
-    key = jax.random.key(random.integers(2**31))
-    cube, found, log_weights = proposal.draw(likelihood, context, key, _DRAWS)
-    return Draws(cube, log_weights), found
+def _picked(
+    latest: Draws, evaluations: list[Evaluation], count: int, random: np.random.Generator
+) -> tuple[np.ndarray, Evaluation]:
+    """Equally weighted points from the latest rounds' draws, and the evaluations that they had."""
+    chosen = resampled(softmax(latest.log_weights), count, random)
+    own = evaluations[-len(latest.positions) // _DRAWS :]
+    return latest.positions[chosen], jax.tree.map(lambda *each: np.concatenate(each)[chosen], *own)

@@ -18,6 +18,7 @@ from jax.scipy.special import ndtr, ndtri
 from fdiv.compiling import quick_jit, tuned_jit
 from fdiv.density import AutoregressiveMixture
 from fdiv.network import with_arrays
+from retrieval.sampling.importance import Draws
 from retrieval.sampling.populations import LOG_ZERO
 from retrieval.transit.forward.composition import RADIUS
 from retrieval.transit.forward.noise import Noise
@@ -71,7 +72,7 @@ class Proposal(Pytree):
         network, learned = self._network(), cube[:, self._axes(likelihood)]
         own = jax.vmap(jnp.interp, (1, 0, None), 1)(learned, self._images(likelihood), _KNOTS)
         batches = ndtri(own.clip(*_INSIDE)).reshape(_ADAPTING_STEPS, _ADAPTING_BATCH, -1)
-        gradient = jax.grad(lambda c, points: -network.embedded_log_density(points, c).mean())
+        gradient = jax.grad(lambda c, points: -network.log_density(points, c).mean())
         optimizer = optax.adam(optax.linear_schedule(_ADAPTING_RATE, 0, _ADAPTING_STEPS))
 
         def step(carry: tuple[Array, Any], points: Array) -> tuple[tuple[Array, Any], None]:
@@ -81,19 +82,21 @@ class Proposal(Pytree):
         return jax.lax.scan(step, (context, optimizer.init(context)), batches)[0][0]
 
     def draw(
-        self, likelihood: Likelihood, context: Array, key: Array, count: int
-    ) -> tuple[np.ndarray, Evaluation, np.ndarray]:
-        """Points of the cube, their evaluations, and their log weights against the posterior."""
+        self, likelihood: Likelihood, context: Array, count: int, random: np.random.Generator
+    ) -> tuple[Draws, Evaluation]:
+        """Points of the cube with their weights against the posterior, and their evaluations."""
+        key = jax.random.key(random.integers(2**31))
         cube, log_density = tuned_jit(Proposal._sample, (4,))(self, likelihood, context, key, count)
         found = likelihood.evaluate(cube := np.asarray(cube))
-        return cube, found, np.fmax(found.log_likelihood - np.asarray(log_density, float), LOG_ZERO)
+        log_weights = np.fmax(found.log_likelihood - np.asarray(log_density, float), LOG_ZERO)
+        return Draws(cube, log_weights), found
 
     def _sample(
         self, likelihood: Likelihood, context: Array, key: Array, count: int
     ) -> tuple[Array, Array]:
         """Points of the cube, and their log densities."""
         keys, images = jax.random.split(key), self._images(likelihood)
-        points, log_density = self._network().embedded_sample(keys[0], context, count)
+        points, log_density = self._network().sample(keys[0], context, count)
         log_density += (points**2 + np.log(2 * np.pi)).sum(1) / 2
         learned, slopes = jax.jvp(
             lambda own: jax.vmap(jnp.interp, (1, None, 0), 1)(own, _KNOTS, images),

@@ -59,7 +59,8 @@ def train(
 def _loss(network: AutoregressiveMixture, batch: fdiv.Batch, _: None) -> Array:
     clean, error, priors, extra = parts_of(batch.x)
     depth = clean + jnp.hypot(error, extra) * jax.random.normal(batch.key, clean.shape, clean.dtype)
-    log_density = network.log_density(batch.y, features.features(depth, error, priors))
+    embedding = network.embed(features.features(depth, error, priors))
+    log_density = network.log_density(batch.y, embedding)
     # The density is taken against the prior's, so the loss is minus the information gained.
     gain = log_density + (batch.y**2 + np.log(2 * np.pi)).sum(1) / 2
     return -jnp.average(gain, weights=batch.rows)

@@ -117,7 +117,7 @@ def test_the_network_learns_and_the_checked_intervals_cover(found):
 
 def test_a_second_run_trains_and_checks_nothing(found, wide, folder, monkeypatch):
     monkeypatch.delattr(surveying, "train")
-    monkeypatch.delattr(checking, "_draws")
+    monkeypatch.delattr(Proposal, "draw")
     again = transit.survey(wide[::-1], out=folder, model=folder / "survey.model")
     assert again.fits.keys() == found.fits.keys()
     pd.testing.assert_frame_equal(
@@ -202,7 +202,7 @@ def test_a_submission_has_the_challenges_layout(found, tmp_path, monkeypatch):
 
 
 def test_a_bug_is_not_taken_for_a_bad_planet(found, wide, monkeypatch):
-    monkeypatch.setattr(checking, "_draws", lambda *_: 1 / 0)
+    monkeypatch.setattr(Proposal, "draw", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         transit.survey(wide, model=found.model)
 
