@@ -19,13 +19,19 @@ _SYSTEM = "--star-radius 0.9 --planet-mass 0.45 --planet-radius 1.15"
 _OXIDES = "--targets SiO2,Al2O3,FeOT,CaO"
 _GASES = "--targets temperature,log_H2O,log_CO2,log_CH4"
 _ROCKS = "rocks_50x300", "rocks_400x2000", "rocks_4000x2000"
+_NEW = "others_10x2000", "others_60x2000", "others_600x2000"
 _SPECTRA = "spectrum_40", "spectrum_400", "spectrum_4000"
 # Each command's line and its inputs, which benchmarks.inputs makes from their names.
 _COMMANDS = {
     "--help": ("--help", [""]),
     "demo": ("demo --out out", [""]),
     "simulate": ("simulate --n {} --out out/t.csv", ["100", "30000", "300000"]),
+    "simulate extensions": (
+        "simulate --n {} --chemistry equilibrium --profile guillot --with spots --out out/t.csv",
+        ["100", "30000", "300000"],
+    ),
     "train": (f"train {{}}.csv {_OXIDES} --out out/m", _ROCKS),
+    "train cnn": (f"train {{}}.csv {_OXIDES} --model cnn --out out/m", _ROCKS),
     "train planets": (f"train {{}}.csv {_GASES} --out out/m", ["planets_3000", "planets_30000"]),
     **{
         f"predict {model}": (
@@ -34,6 +40,8 @@ _COMMANDS = {
         )
         for model in ("auto", "cnn", "pls", "mlp", "xgb", "stack")
     },
+    "validate": ("validate auto.model {}.csv --out out", _NEW),
+    "transfer": ("transfer auto.model {}.csv --out out/m", _NEW),
     "compare": (
         f"compare {{}}.csv {_GASES} --schemes NL --folds 1 --out out",
         ["planets_300", "planets_3000", "planets_30000"],

@@ -16,10 +16,10 @@ from retrieval.support.names import split_names
 HEADS = "Model | Rows | Cold, s | Warm, s | Peak, MB | Peer, s | Ratio | Peer's peak, MB"
 SIZES = 200, 2000, 20_000
 # Their time grows with the square of the rows or faster, to many minutes at the largest size.
-_SMALL_ONLY = ("svm-exact",)
+_SMALL_ONLY = ("svm-exact", "gp")
 _PEER_SMALL_ONLY = ("svm", "vote", "stack", "kernel")
-# The peers of PLS and the CNN are in the first table, and no peer has the other two.
-_NO_PEER = ("pls", "cnn", "auto", "mlp")
+# The peers of PLS and the CNN are in the first table, and no peer has the other three.
+_NO_PEER = ("pls", "cnn", "auto", "gp", "mlp")
 
 
 def _file() -> Path:

@@ -1,6 +1,7 @@
 """Synthetic files for the commands, each made from its name. Nothing was tuned on them."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,12 @@ def prepared(word: str) -> list[str]:
 
 def _rocks(path: Path, rows: int, channels: int) -> None:
     retrieval.write_table(synthetic_rocks(rows, channels=channels, seed=_SEED), path)
+
+
+def _others(path: Path, rows: int, channels: int) -> None:
+    """Rocks that no model was trained on, from a dimmer instrument."""
+    rocks = synthetic_rocks(rows, channels=channels, seed=_SEED + 1)
+    retrieval.write_table(replace(rocks, spectra=0.8 * rocks.spectra), path)
 
 
 def _planets(path: Path, rows: int) -> None:
@@ -74,6 +81,7 @@ def _train(path: Path) -> None:
 
 _WRITERS = {
     "rocks": _rocks,
+    "others": _others,
     "planets": _planets,
     "survey": _survey,
     "spectrum": _spectrum,

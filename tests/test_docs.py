@@ -18,7 +18,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
     ids=lambda p: f"{p.parent.name}/{p.name}",
 )
 @pytest.mark.users_network
-def test_examples_run(page, tmp_path, monkeypatch, capsys):
+def test_examples_run(page, tmp_path, monkeypatch, capsys, request):
+    if page == ROOT / "docs" / "tutorials" / "retrieve.md":
+        request.getfixturevalue("full_compiler")
     monkeypatch.chdir(tmp_path)
     # The other pages' commands name the reader's own files, so only a tutorial's can run.
     languages = "python|sh" if page.parent.name == "tutorials" else "python"

@@ -19,6 +19,7 @@ from retrieval.transit.forward.noise import Noise
 from retrieval.transit.forward.priors import LogUniform, Uniform
 from retrieval.transit.retrieving import detection, systems
 from retrieval.transit.retrieving.constraints import Density
+from retrieval.transit.retrieving.derived import derived_constraints
 from retrieval.transit.retrieving.likelihood import Evaluation
 from retrieval.transit.retrieving.opacity_error import OpacityError
 from retrieval.transit.retrieving.problem import Problem
@@ -27,7 +28,6 @@ from retrieval.transit.retrieving.verdicts import POOR_FITS, Doubt, Remark, verd
 
 PERCENTILES = {"p16": 0.16, "p50": 0.5, "p84": 0.84, "upper95": 0.95}
 _SPARE_BINS = 5
-_PRIOR_DRAWS = 4000
 NOT_MODELLED = (
     "Not modelled: any effect or gas that is not named here; refraction; errors in the data that "
     "are correlated between points. Star spots can mimic haze and water."
@@ -284,25 +284,13 @@ class Posterior:
         return self.evidences.keys() - self._tentative.keys()
 
     def _derived_constraints(self, names: list[str]) -> dict[str, str]:
-        """By each one's ranks among its values under the priors."""
-        likelihood, found = self.problem.likelihood, {}
-        cube = np.random.default_rng(0).random((_PRIOR_DRAWS, self.cdfs.shape[1]))
-        from_priors = likelihood.derived(cube)
-        for unseen in self.problem.gases.keys() - self._detected:
-            likelihood = likelihood.without(unseen)
-        from_detected = likelihood.derived(self.cdfs) if self._detected else {}
-        for name in names:
-            drawn = np.sort(from_priors[name])
-            density = Density.of(np.searchsorted(drawn, self.derived[name]) / len(drawn))
-            if self._detected:
-                # A side that only the floor of an unseen gas's prior closes is really open.
-                bare = np.median(from_detected[name])
-                found[name] = density.opened(bare < drawn[0], bare > drawn[-1]).constraint
-            else:
-                # Without a detected gas, such a number rests on hints and on the priors.
-                is_hinted = density.constraint in ("measured", "lower limit")
-                found[name] = "tentative" if is_hinted else density.constraint
-        return found
+        arguments = self.problem.likelihood, self.cdfs, self.derived[names]
+        if not (seen := self._detected):
+            # Without a detected gas, such a number rests on hints and on the priors.
+            found, hints = derived_constraints(*arguments, [], []), ("measured", "lower limit")
+            return {name: "tentative" if one in hints else one for name, one in found.items()}
+        capped = [name for name in seen if self.densities[name].piled(self.densities[name].high)]
+        return derived_constraints(*arguments, self.problem.gases.keys() - seen, capped)
 
     @cached_property
     def _tentative(self) -> dict[str, Reason]:

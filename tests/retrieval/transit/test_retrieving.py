@@ -57,6 +57,12 @@ def test_c_to_o_is_only_a_limit_when_no_carbon_is_seen(posterior):
     assert [posterior.constraints[name] for name in names] == expected
 
 
+def test_the_metallicity_is_only_a_limit_when_water_is_beyond_its_prior():
+    steam = TRUTH | {"temperature": 1500, "log_H2O": -0.7}
+    found = fit(observed(ForwardModel.build(BINS, ["H2O"])(SYSTEM | steam)))
+    assert found.constraints["log_H2O"] == found.constraints["log_metallicity"] == "lower limit"
+
+
 def test_the_radius_offset_and_noise_are_integrated_out_as_by_quadrature(depths):
     observation = observed(
         depths + 2e-4 * (red := BINS.centres > 3), instrument=np.where(red, "red", "blue")
