@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from joblib import cpu_count
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
+from fdiv.devices import on_cpu
 from fdiv.splits import grouped_folds
 from retrieval.calibration.error_curves import detection_limit
 from retrieval.calibration.examples import Examples
@@ -34,6 +36,7 @@ from retrieval.support.errors import InputError
 from retrieval.support.files import PathLike
 from retrieval.support.names import listing
 from retrieval.support.progress import progress_bar
+from retrieval.support.running import side_by_side, stop_if_cancelled
 from retrieval.tables import Source
 
 # Past this many rows, more than five folds add time and nothing else.
@@ -43,6 +46,8 @@ _LARGE_TABLE, _MANY_GROUPS = 10_000, 500
 _GROUPS_TO_CALIBRATE = 300
 # Past this many rows, a costly model's folds are tested only until they hold that many groups.
 _MIDDLING_TABLE, _ENOUGH_TESTED_GROUPS = 2000, 400
+# Each fit holds several copies of its spectra, so those that run at once have at most this many.
+_VALUES_AT_ONCE = 2**25
 
 
 class _Plan(NamedTuple):
@@ -238,23 +243,34 @@ def _cross_fit(
     progress: bool,
 ) -> tuple[list[Pipeline], np.ndarray]:
     """The fits to keep, and each row's unfloored prediction by one that never saw it, or NaN."""
-    kept = []
-    with progress_bar(title, plan.tested + plan.refit, progress) as advance:
+    numbers = [*np.unique(plan.fold)[: plan.tested].tolist(), *[plan.tested] * plan.refit]
+    with progress_bar(title, len(numbers), progress) as advance:
 
-        def fit(rows: Standards, number: int) -> Pipeline:
-            return Pipeline.fit(
-                clone(template).seeded(seed * 100 + number), scheme, rows.labelled(), advance
-            )
+        def report(fraction: float) -> None:
+            stop_if_cancelled()
+            advance(fraction)
 
-        def predict(number: int, held: np.ndarray) -> np.ndarray:
-            pipeline = fit(standards.subset(~held), number)
-            if not plan.refit:
-                kept.append(pipeline)
-            return pipeline(standards.spectra[held])
+        def fit(place: int) -> tuple[Pipeline | None, Any]:
+            """The fit if it is to be kept, and its predictions if it left a fold out."""
+            number, is_refit = numbers[place], plan.refit and place == len(numbers) - 1
+            held = plan.fold == number
+            rows = standards if is_refit else standards.subset(~held)
+            regressor = clone(template).seeded(seed * 100 + number)
+            pipeline = Pipeline.fit(regressor, scheme, rows.labelled(), report)
+            if is_refit:
+                return pipeline, None
+            return None if plan.refit else pipeline, pipeline(standards.spectra[held])
 
-        held_out = out_of_fold(predict, plan.fold, plan.tested)
-        kept = kept or [fit(standards, plan.tested)]
-    return kept, held_out
+        fits = side_by_side(fit, range(len(numbers)), _threads(template, standards, len(numbers)))
+    held_out = out_of_fold(lambda number, _: fits[numbers.index(number)][1], plan.fold, plan.tested)
+    return [pipeline for pipeline, _ in fits if pipeline], held_out
+
+
+def _threads(template: Regressor, standards: Standards, fits: int) -> int:
+    """How many fits run at once. Other models than networks use all the cores by themselves."""
+    if not (template.trains_network(len(standards)) and on_cpu()):
+        return 1
+    return min(fits, cpu_count(), max(_VALUES_AT_ONCE // standards.spectra.size, 1))
 
 
 def _verdict(scores: pd.DataFrame) -> str:

@@ -54,6 +54,9 @@ class Auto(StandardisingRegressor):
     def check_parameters(self) -> None:
         pass
 
+    def trains_network(self, rows: int) -> bool:
+        return rows > EXACT_ROWS
+
     def describe(self, targets: Sequence[str]) -> list[str]:
         names, weights = list(self.members_), np.array([m[2] for m in self.members_.values()])
         blends: dict[str, list[str]] = {}

@@ -56,6 +56,10 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Take the settings that ``retrieval.train`` uses on a table of this many rows."""
         return self
 
+    def trains_network(self, rows: int) -> bool:
+        """Whether a fit to this many rows is mostly a network's steps, which fill only one core."""
+        return False
+
     def seeded(self, seed: int | None) -> Self:
         """Take a ``random_state``, if it has any use for one."""
         return self.set_params(random_state=seed) if "random_state" in self.get_params() else self

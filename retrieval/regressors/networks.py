@@ -58,6 +58,9 @@ class CNN(fdiv.CNNRegressor, Regressor):
         epochs = max(_FEWEST_EPOCHS, _LARGE_TABLE_STEPS * self.batch_size // rows)
         return self.set_params(**PAPER_NETWORK, **_LARGE_TABLE_SETTINGS, epochs=epochs)
 
+    def trains_network(self, rows: int) -> bool:
+        return True
+
     def brief(self) -> Regressor:
         return clone(self).set_params(epochs=self.epochs and -(-self.epochs // 5))
 
@@ -78,6 +81,9 @@ class MLP(fdiv.MLPRegressor, Regressor):
     """:class:`fdiv.MLPRegressor`."""
 
     stored = (*_STORED, "projection_")
+
+    def trains_network(self, rows: int) -> bool:
+        return True
 
     def brief(self) -> Regressor:
         return clone(self).set_params(epochs=min(self.epochs or np.inf, _MLP_TRIAL_EPOCHS))

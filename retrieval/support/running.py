@@ -20,6 +20,8 @@ from retrieval.support.reasons import Code, Reason
 from retrieval.support.store import write_document
 
 _Key = TypeVar("_Key", bound=Hashable)
+_Result = TypeVar("_Result")
+_Errors = type[Exception] | tuple[type[Exception], ...]
 # Maps what all tasks share, and the arguments of some, to a document for each.
 Work = Callable[[Any, list[Any]], list[Document]]
 
@@ -116,7 +118,7 @@ def running(
     folder: Path | None,
     scheduler: str | None = None,
     threads: int = 1,
-    tolerated: type[Exception] = Exception,
+    tolerated: _Errors = Exception,
 ) -> Iterator[Runner]:
     """A runner that passes ``shared`` to all work: on a Dask cluster, or else in local threads.
 
@@ -136,7 +138,7 @@ def running(
         return
     cancelled = threading.Event()
 
-    def side_by_side(work: Work, calls: list[list[Any]]) -> Iterator[tuple[int, Any]]:
+    def in_pool(work: Work, calls: list[list[Any]]) -> Iterator[tuple[int, Any]]:
         pending = {pool.submit(worker.attempt, work, call): n for n, call in enumerate(calls)}
         return ((pending.pop(done), done.result()) for done in futures.as_completed(pending))
 
@@ -145,12 +147,32 @@ def running(
         pool = futures.ThreadPoolExecutor(threads, "", setattr, (_thread, "cancelled", cancelled))
         stack.callback(pool.shutdown, cancel_futures=True)
         stack.callback(cancelled.set)
-        yield Runner(folder, threads, side_by_side)
+        yield Runner(folder, threads, in_pool)
+
+
+def side_by_side(
+    work: Callable[[Any], _Result], items: Sequence[Any], threads: int
+) -> list[_Result]:
+    """Each item's result, from local threads that use this one's device. Any error stops them."""
+    if threads == 1:
+        return list(map(work, items))
+    import jax
+
+    device = jax.default_device.value
+
+    def call(_: None, own: list[Any]) -> list[Any]:
+        with jax.default_device(device):
+            return list(map(work, own))
+
+    tasks = {number: Task(None, item) for number, item in enumerate(items)}
+    with running(None, None, threads=threads, tolerated=()) as runner:
+        found: dict[int, Any] = dict(runner.run(call, tasks))
+    return [found[number] for number in tasks]
 
 
 # Dask searches tuples and lists for futures and rebuilds them, but leaves these two classes alone.
 class _Worker:
-    def __init__(self, shared: Any, tolerated: type[Exception]) -> None:
+    def __init__(self, shared: Any, tolerated: _Errors) -> None:
         self.shared, self.tolerated = shared, tolerated
 
     def attempt(self, work: Work, arguments: list[Any]) -> list[Document] | Failure:

@@ -240,3 +240,13 @@ def test_a_costly_model_on_a_middling_table_tests_one_fold_and_still_covers():
     assert "Model: rf, refitted on all rows after calibrating on 420 held-out ones" in model.notes
     found, truth = model.predict(new), new.labels(["SiO2"])[:, 0]
     assert 0.86 < ((found["SiO2_low"] <= truth) & (truth <= found["SiO2_high"])).mean() < 0.95
+
+
+def test_networks_trained_side_by_side_give_the_model_of_those_trained_in_turn(rocks, monkeypatch):
+    models = []
+    for cores in (1, 3):
+        monkeypatch.setattr("retrieval.calibration.training.cpu_count", lambda cores=cores: cores)
+        settings = {"epochs": 3, "width": 32, "depth": 1}
+        models.append(retrieval.train(rocks, "CaO", model="mlp", scheme="N", settings=settings))
+    in_turn, together = (model.predict(rocks).filter(regex="^CaO") for model in models)
+    np.testing.assert_allclose(together, in_turn, rtol=1e-3, atol=1e-3)
