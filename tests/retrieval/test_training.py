@@ -248,5 +248,5 @@ def test_networks_trained_side_by_side_give_the_model_of_those_trained_in_turn(r
         monkeypatch.setattr("retrieval.calibration.training.cpu_count", lambda cores=cores: cores)
         settings = {"epochs": 3, "width": 32, "depth": 1}
         models.append(retrieval.train(rocks, "CaO", model="mlp", scheme="N", settings=settings))
-    in_turn, together = (model.predict(rocks).filter(regex="^CaO") for model in models)
+    in_turn, together = (model.predict(rocks)[["CaO", "CaO_high"]] for model in models)
     np.testing.assert_allclose(together, in_turn, rtol=1e-3, atol=1e-3)
