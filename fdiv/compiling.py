@@ -27,9 +27,11 @@ def tuned_jit(function: Callable[..., Any], static_argnums: tuple[int, ...]) -> 
 
 
 @cache
-def quick_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+def quick_jit(
+    function: Callable[..., Any], static_argnums: tuple[int, ...] = ()
+) -> Callable[..., Any]:
     """Likewise, for a function that is run so little that compiling it takes longer."""
-    return jax.jit(function, compiler_options=quick_options())
+    return jax.jit(function, static_argnums=static_argnums, compiler_options=quick_options())
 
 
 def quick_options() -> dict[str, Any]:

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fdiv.compiling import map_blocks
+from fdiv.compiling import map_blocks, quick_jit
 from fdiv.devices import rows_per_call
 from fdiv.network import arrays_of, with_arrays
 from fdiv.splits import held_out_rows
@@ -128,7 +128,8 @@ class NetworkRegressor(StandardisedTargets, MultiOutputMixin, RegressorMixin, Ba
             cpu=int(np.clip(_VALUES_PER_PREDICTION // width, 1, 256)),
             most=int(np.clip(_ACCELERATOR_VALUES_PER_PREDICTION // width, 1, 4096)),
         )
-        return self._restore_targets(map_blocks(partial(_apply, graph, state), spectra, size))
+        apply = partial(quick_jit(_apply, (0,)), graph, state)
+        return self._restore_targets(map_blocks(apply, spectra, size))
 
     @property
     def network_(self) -> nnx.Module:
@@ -191,6 +192,5 @@ def labelled_rows(
     return spectra[rows], labels[rows], groups[rows]
 
 
-@jax.jit(static_argnums=0)
 def _apply(graph: Any, state: Any, spectra: jax.Array) -> jax.Array:
     return nnx.merge(graph, state)(spectra)

@@ -75,7 +75,7 @@ def _show_observation(
     observation: "Observation", spectra: list[Path], out: Path | None, plot: Path
 ) -> None:
     from retrieval.report.figures import save_figure
-    from retrieval.report.transit_figures import observation_figure
+    from retrieval.report.observations import observation_figure
     from retrieval.support import outputs
     from retrieval.tables import write_csv
 

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from retrieval.report.figures import GREY, ORANGE
-from retrieval.report.transit_figures import COLOURS, draw_points, finish_axis, text_legend
+from retrieval.report.observations import COLOURS, draw_points, finish_axis, text_legend
 from retrieval.transit.retrieving.interpreting import Interpretation
 from retrieval.transit.retrieving.posterior import Posterior
 

@@ -46,11 +46,10 @@ def read_export(path: Path) -> Table | None:
     width = len(_cells(lines[first], separator))
     if not _starts_with_axis(lines[first : first + 10], separator):
         return None
-    is_point = np.array(list(map(_is_point, lines)))
-    last = _last_point(is_point, first)
+    last = _last_point(lines, first)
     if not re.search(_OCEAN, settings) and _is_table(above, lines[last + 1 :], separator, width):
         return None
-    sheet = _sheet(path, lines[: last + 1], is_point, first)
+    sheet = _sheet(path, lines[: last + 1], first)
     _refuse_cut_short(sheet, settings, "\n".join(lines[last + 1 :]))
     return _spectra(path, *_with_header(sheet, above), settings)
 
@@ -70,10 +69,12 @@ def _first_point(lines: list[str]) -> int | None:
     return None
 
 
-def _last_point(is_point: np.ndarray, first: int) -> int:
+def _last_point(lines: list[str], first: int) -> int:
     """Settings may follow too, and a lone line of numbers among those is no point."""
-    points = first + np.flatnonzero(is_point[first:])
-    return int(points[np.flatnonzero(np.diff(points) <= 2).max(initial=-1) + 1])
+    for number in range(len(lines) - 1, first, -1):
+        if _is_point(lines[number]) and any(map(_is_point, lines[max(number - 2, first) : number])):
+            return number
+    return first
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -104,11 +105,11 @@ def _are_units(names: Sequence[str]) -> bool:
     return bool(unit_named(names[0].strip("[]() ")))
 
 
-def _sheet(path: Path, lines: list[str], is_point: np.ndarray, first: int) -> Sheet:
-    for number in first + np.flatnonzero(~is_point[first : len(lines)]):
-        if lines[number].strip(" \t,;"):
+def _sheet(path: Path, lines: list[str], first: int) -> Sheet:
+    for number, line in enumerate(lines[first:], first):
+        if line.strip(" \t,;") and not _is_point(line):
             raise InputError(
-                f"{path}, row {number + 1}: '{lines[number][:40]}' stands among the spectrum's "
+                f"{path}, row {number + 1}: '{line[:40]}' stands among the spectrum's "
                 "points. Correct the row, or if a second spectrum starts there, split the file."
             )
     text = "\n".join([""] * first + lines[first:])

@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -292,7 +293,7 @@ def test_the_commands_show_retrieve_and_predict_one_file(depths, tmp_path, monke
         "retrieve <b>.dat --star-radius 0.939 --planet-mass 0.281 --planet-radius 1.279 --out fit "
         "--gases h2o,CH4 --prior log_haze=-9 --prior haze_slope=-4 --particles 200"
     )
-    assert output.startswith("The model fits")
+    assert re.sub("^Device: .*\n", "", output).startswith("The model fits")
     assert "Dropped 1 of 61 points" in output
     summary, samples = (pd.read_csv(f"fit/{name}.csv") for name in ("summary", "samples"))
     assert " ".join(summary) == "parameter p16 p50 p84 upper95 constraint"
