@@ -15,13 +15,14 @@ import pandas as pd
 import typer
 from scipy.stats import binom
 from scripts import run
-from trials import run_trials
+from trials import retrieved, run_trials
 
 from retrieval import transit
 from retrieval.transit import ARIEL
+from retrieval.transit.forward.noise import Noise
 from retrieval.transit.retrieving.problem import Problem
 from retrieval.transit.retrieving.setup import Setup
-from retrieval.transit.retrieving.solving import PARTICLES, solve
+from retrieval.transit.retrieving.solving import PARTICLES
 from retrieval.transit.surveys.calibration import simulated
 
 SYSTEM = {"star_radius": 0.939, "planet_mass": 0.281, "planet_radius": 1.279}
@@ -36,9 +37,10 @@ def template() -> Problem:
 
 def trial(number: int, particles: int) -> dict[str, Any]:
     """The fraction of the posterior that lies below each true parameter."""
-    (problem,), truth = simulated([template()], 1, number)
-    found = solve(problem, particles, number)
+    (planet,), truth = simulated([template()], 1, number)
+    found = retrieved(planet.observation, planet.system, particles, number)
     ranks = dict(zip(found.samples, np.mean(found.cdfs < truth, 0).tolist(), strict=True))
+    del ranks[Noise.EXTRA]  # It was not drawn from its prior.
     return ranks | {"converged": bool(found.sampler.converged)}
 
 
