@@ -144,7 +144,7 @@ def convert_depths(
     unit = units.depth_unit(values, stated, expected, source, could_be_ratio=not name, hint=hint)
     depths_to_fractions(rows, names, unit, bool(options.depth_unit))
     reason = "" if stated else " (from the radii)" if expected else " (assumed, from their size)"
-    spelled = {"ratio": "as Rp/Rs", "fraction": "as fractions"}.get(unit, f"in {unit}")
+    spelled = units.spelled(unit)
     averaged = "" if "error" in names else "; two-sided errors averaged"
     if is_flux(name):
         reason += f", taking '{name}' for a transit's depth"

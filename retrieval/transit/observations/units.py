@@ -167,3 +167,8 @@ def width_kind(
         f"{source} does not say whether its widths are half or full, and its bins meet under "
         "neither reading. Give --widths half or --widths full."
     )
+
+
+def spelled(unit: str) -> str:
+    """A depth's unit, as it follows "Depths" in a sentence."""
+    return {"ratio": "as Rp/Rs", "fraction": "as fractions"}.get(unit, f"in {unit}")

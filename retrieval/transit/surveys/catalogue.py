@@ -25,7 +25,7 @@ from retrieval.transit.observations.converting import (
 )
 from retrieval.transit.observations.points import read_points
 from retrieval.transit.observations.screening import check_values, usable_rows, without_failed_fits
-from retrieval.transit.observations.units import as_fraction, depth_unit, depth_unit_in
+from retrieval.transit.observations.units import as_fraction, depth_unit, depth_unit_in, spelled
 from retrieval.transit.observations.wide import read_rows, read_wide
 from retrieval.transit.simulation.planets import HEADER_NAMES, systems_in
 
@@ -153,7 +153,7 @@ def _in_fractions(
     source: str,
 ) -> Catalogue:
     unit = _unit(planets, pd.DataFrame(depth).median(axis=1).to_numpy(), "", source)
-    notes = [f"Depths as {unit}."]
+    notes = [f"Depths {spelled(unit)}."]
     if error_unit:
         notes.append("Every bin of a planet has the same error, its noise_ppm.")
     depth, error = as_fraction(depth, unit), as_fraction(error, error_unit or unit)
@@ -238,7 +238,7 @@ def _by_point(sheet: Sheet) -> Catalogue:
         for name in ("depth", "error")
     )
     bins = Bins.from_centres(grid["wavelength"].to_numpy(), grid["width"].to_numpy())
-    notes += [f"Depths as {unit}.", *dropped]
+    notes += [f"Depths {spelled(unit)}.", *dropped]
     sets = grid["grid"].to_numpy() if len(grids) > 1 else None
     arrays = depth.to_numpy(), error.to_numpy()
     return Catalogue(planets.reset_index(), bins, *arrays, tuple(notes), sets)
