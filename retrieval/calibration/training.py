@@ -1,8 +1,9 @@
 """From a labelled table to a calibrated model."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -243,27 +244,30 @@ def _cross_fit(
     progress: bool,
 ) -> tuple[list[Pipeline], np.ndarray]:
     """The fits to keep, and each row's unfloored prediction by one that never saw it, or NaN."""
-    numbers = [*np.unique(plan.fold)[: plan.tested].tolist(), *[plan.tested] * plan.refit]
-    with progress_bar(title, len(numbers), progress) as advance:
+    folds = np.unique(plan.fold)[: plan.tested].tolist()
+    with progress_bar(title, plan.tested + plan.refit, progress) as advance:
 
         def report(fraction: float) -> None:
             stop_if_cancelled()
             advance(fraction)
 
-        def fit(place: int) -> tuple[Pipeline | None, Any]:
-            """The fit if it is to be kept, and its predictions if it left a fold out."""
-            number, is_refit = numbers[place], plan.refit and place == len(numbers) - 1
-            held = plan.fold == number
-            rows = standards if is_refit else standards.subset(~held)
+        def fit(rows: Standards, number: int) -> Pipeline:
             regressor = clone(template).seeded(seed * 100 + number)
-            pipeline = Pipeline.fit(regressor, scheme, rows.labelled(), report)
-            if is_refit:
-                return pipeline, None
+            return Pipeline.fit(regressor, scheme, rows.labelled(), report)
+
+        def test(number: int) -> tuple[Pipeline | None, np.ndarray]:
+            """The fit, unless a refit will replace it, and its predictions for its fold."""
+            held = plan.fold == number
+            pipeline = fit(standards.subset(~held), number)
             return None if plan.refit else pipeline, pipeline(standards.spectra[held])
 
-        fits = side_by_side(fit, range(len(numbers)), _threads(template, standards, len(numbers)))
-    held_out = out_of_fold(lambda number, _: fits[numbers.index(number)][1], plan.fold, plan.tested)
-    return [pipeline for pipeline, _ in fits if pipeline], held_out
+        jobs: list[Callable[[], Any]] = [partial(test, number) for number in folds]
+        if plan.refit:
+            jobs.append(partial(fit, standards, plan.tested))
+        results = side_by_side(jobs, _threads(template, standards, len(jobs)))
+    kept = [results.pop()] if plan.refit else [pipeline for pipeline, _ in results]
+    by_fold = dict(zip(folds, results, strict=True))
+    return kept, out_of_fold(lambda number, _: by_fold[number][1], plan.fold, plan.tested)
 
 
 def _threads(template: Regressor, standards: Standards, fits: int) -> int:

@@ -150,21 +150,19 @@ def running(
         yield Runner(folder, threads, in_pool)
 
 
-def side_by_side(
-    work: Callable[[Any], _Result], items: Sequence[Any], threads: int
-) -> list[_Result]:
-    """Each item's result, from local threads that use this one's device. Any error stops them."""
+def side_by_side(jobs: Sequence[Callable[[], _Result]], threads: int) -> list[_Result]:
+    """Each job's result, from local threads that use this one's device. Any error stops them."""
     if threads == 1:
-        return list(map(work, items))
+        return [job() for job in jobs]
     import jax
 
     device = jax.default_device.value
 
     def call(_: None, own: list[Any]) -> list[Any]:
         with jax.default_device(device):
-            return list(map(work, own))
+            return [job() for job in own]
 
-    tasks = {number: Task(None, item) for number, item in enumerate(items)}
+    tasks = {number: Task(None, job) for number, job in enumerate(jobs)}
     with running(None, None, threads=threads, tolerated=()) as runner:
         found: dict[int, Any] = dict(runner.run(call, tasks))
     return [found[number] for number in tasks]
